@@ -1,0 +1,1 @@
+"""Calibrators: from any model's outputs to probabilities that mean what they say."""

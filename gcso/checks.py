@@ -1,0 +1,89 @@
+"""Turning what users pass into tensors, with errors that name the cause."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+
+def as_tensor(value: Any) -> Tensor:
+    """A tensor, cut off from autograd, from a tensor, a list, or a NumPy or SciPy array."""
+    if hasattr(value, "as_tensor"):  # PyG's EdgeIndex
+        return value.as_tensor()
+    if isinstance(value, Tensor):
+        return value.detach()
+    if scipy.sparse.issparse(value):
+        coo = value.tocoo()
+        index = torch.from_numpy(np.stack(coo.coords)).long()
+        return torch.sparse_coo_tensor(index, coo.data.copy(), coo.shape, check_invariants=False)
+    return torch.from_numpy(np.require(value, requirements=["C", "W", "E"]))
+
+
+def as_whole(value: Any, name: str) -> Tensor:
+    tensor = as_tensor(value)
+    if tensor.is_floating_point() and not (tensor.isfinite() & (tensor == tensor.round())).all():
+        raise ValueError(f"{name} must hold whole numbers, but has fractions, NaN or infinity.")
+    return tensor.long()
+
+
+def require_finite(tensor: Tensor, name: str) -> None:
+    if tensor.numel() and not all(end.isfinite() for end in tensor.aminmax()):
+        raise ValueError(f"{name} holds NaN or infinity. Replace or remove those values.")
+
+
+def require_choice(value: Any, valid: Iterable[Any], kind: str) -> None:
+    valid = list(valid)
+    if value not in valid:
+        raise ValueError(f"Unknown {kind} {value!r}. Choose from: {', '.join(map(str, valid))}.")
+
+
+def require_new_name(name: str, taken: Iterable[str]) -> None:
+    """Names of methods and data sets become file names."""
+    if name in taken:
+        raise ValueError(f"The name {name!r} belongs to the kit. Choose another.")
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_+.-]*", name):
+        raise ValueError(f"The name {name!r} may hold only a-z, 0-9 and _ + . -")
+
+
+def require_at_least(minimum: int, **settings: int) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, int | np.integer) or value < minimum:
+            raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+
+
+def as_pairs(value: Any, num_nodes: int, name: str) -> Tensor:
+    """Pairs of nodes, of shape (2, pairs)."""
+    pairs = as_whole(value, name)
+    if pairs.dim() != 2 or len(pairs) != 2:
+        raise ValueError(f"{name} must have shape (2, pairs), not {tuple(pairs.shape)}.")
+    _require_nodes(pairs, num_nodes, name)
+    return pairs
+
+
+def as_nodes(mask: Any, num_nodes: int, name: str) -> Tensor:
+    """Sorted node numbers, from a boolean mask or from a list of nodes."""
+    mask = as_tensor(mask)
+    if mask.dim() != 1 or (mask.dtype == torch.bool and len(mask) != num_nodes):
+        raise ValueError(
+            f"{name} has shape {tuple(mask.shape)}. Pass one boolean for each of the {num_nodes} "
+            "nodes, or a list of nodes; of several splits, pass one column."
+        )
+    if mask.dtype == torch.bool:
+        return mask.nonzero()[:, 0]
+    nodes = as_whole(mask, name).unique()
+    if len(nodes) < len(mask):
+        raise ValueError(f"{name} lists a node twice. If it is a 0/1 mask, make it boolean.")
+    _require_nodes(nodes, num_nodes, name)
+    return nodes
+
+
+def _require_nodes(nodes: Tensor, num_nodes: int, name: str) -> None:
+    outside = nodes[(nodes < 0) | (nodes >= num_nodes)]
+    if len(outside):
+        raise ValueError(
+            f"{name} names node {int(outside[0])}, but the nodes are 0 to {num_nodes - 1}."
+        )

@@ -1,0 +1,1 @@
+"""Benchmark graphs, the embedded graph, and node and link splits."""

@@ -1,0 +1,71 @@
+"""Benchmark files: where they live, where they come from, and their checksums."""
+
+import csv
+import hashlib
+import os
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+
+class DataUnavailable(OSError):
+    """A benchmark file is missing, or is not the file that it should be."""
+
+
+class Source(NamedTuple):
+    path: str  # under the data folder
+    sha256: str | None
+    url: str
+
+
+# OGB publishes no checksum. The archive holds only CSV text, so nothing in it is unpickled.
+ARXIV = Source(
+    "ogbn_arxiv/arxiv.zip", None, "https://snap.stanford.edu/ogb/data/nodeproppred/arxiv.zip"
+)
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("GCSO_DATA") or "~/.cache/gcso").expanduser()
+
+
+@cache
+def sources(folder: str) -> tuple[Source, ...]:
+    """The files of one benchmark. Chameleon's ten stored splits are not the protocol's."""
+    with Path(__file__).with_name("files.tsv").open(encoding="utf-8") as file:
+        listed = [Source(**row) for row in csv.DictReader(file, delimiter="\t")]
+    return tuple(
+        s for s in [*listed, ARXIV] if s.path.startswith(f"{folder}/") and "_split_" not in s.path
+    )
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fetch(source: Source) -> Path:
+    """The verified local copy of a file, downloaded if it is missing."""
+    path = data_folder() / source.path
+    remedy = f"Download {source.url} and put it in {path.parent} as {path.name}."
+    if path.exists():
+        if source.sha256 and sha256(path) != source.sha256:
+            raise DataUnavailable(f"{path} does not match its checksum. {remedy}")
+        return path
+    if os.environ.get("GCSO_OFFLINE", "0") not in ("", "0"):
+        raise DataUnavailable(f"{path.name} is missing, and GCSO_OFFLINE is set. {remedy}")
+
+    import zipfile
+
+    import pooch
+
+    def download(url: str, partial: str, registry: object) -> None:
+        pooch.HTTPDownloader(timeout=30)(url, partial, registry)
+        if path.suffix == ".zip" and not zipfile.is_zipfile(partial):
+            raise ValueError("the reply is not a whole zip archive")
+
+    pooch.get_logger().setLevel("WARNING")
+    try:  # pooch moves the file into place only once it has passed
+        pooch.retrieve(source.url, source.sha256, path.name, path.parent, downloader=download)
+    except (OSError, ValueError) as error:
+        raise DataUnavailable(f"Downloading {path.name} failed ({error}). {remedy}") from error
+    return path

@@ -1,0 +1,48 @@
+"""Which nodes get a label. OOD nodes are drawn like any other, and dropped afterwards."""
+
+import numpy as np
+
+from gcso.checks import require_choice
+from gcso.metrics import Array
+
+
+def draw_labels(
+    y: Array,
+    degree: Array,
+    published: tuple[Array, Array, Array] | None,
+    labelling: str,
+    per_class: tuple[int, int],
+    seed: int,
+) -> tuple[Array, ...]:
+    """Train, validation and test masks, with (a, b) = `per_class` and C classes in all.
+
+    - "uniform": a·C and b·C nodes drawn uniformly; the rest are test nodes.
+    - "degree": the same, drawn in proportion to ln(1 + degree).
+    - "per-class": a and b nodes of each class.
+    - "pools": a and b of each class from the published train and validation sets.
+    - "public": the published split as it is.
+    """
+    drawn = ["uniform", "degree", "per-class"]
+    require_choice(labelling, [*drawn, "pools", "public"] if published else drawn, "labelling")
+    rng, nodes, classes = np.random.default_rng(seed), np.arange(len(y)), np.unique(y)
+    a, b = per_class
+
+    def from_each_class(pool: Array, count: int) -> Array:
+        return np.concatenate([rng.permutation(pool[y[pool] == c])[:count] for c in classes])
+
+    if published and labelling not in drawn:
+        train, val, test = published
+        if labelling == "pools":
+            train, val = from_each_class(train, a), from_each_class(val, b)
+    else:
+        if (a + b) * len(classes) >= len(y):
+            raise ValueError(f"{a} + {b} labels per class leave none of {len(y)} nodes to test on.")
+        if labelling == "per-class":
+            train = from_each_class(nodes, a)
+            val = from_each_class(np.setdiff1d(nodes, train), b)
+        else:
+            weight = np.log1p(degree) if labelling == "degree" else np.ones(len(y))
+            chosen = rng.choice(nodes, (a + b) * len(classes), False, weight / weight.sum())
+            train, val = np.split(rng.permutation(chosen), [a * len(classes)])
+        test = np.setdiff1d(nodes, np.concatenate([train, val]))
+    return tuple(np.isin(nodes, part) for part in (train, val, test))

@@ -1,0 +1,1 @@
+"""The method registry, records, and the grid runner."""

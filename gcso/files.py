@@ -1,0 +1,22 @@
+"""Where the kit's own files are, and how it writes new ones."""
+
+import uuid
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the notebooks and the committed run inside the package; a checkout, beside it.
+_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+NOTEBOOKS = _ROOT / "notebooks"
+COMMITTED = _ROOT / "reports"
+
+
+def write_atomically(path: str | Path, content: str | bytes) -> None:
+    """Readers see the old file or the whole new one, even if the process is killed."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

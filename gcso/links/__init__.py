@@ -1,0 +1,1 @@
+"""Link prediction with anchored uncertainty, and link calibrators."""

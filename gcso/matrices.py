@@ -1,0 +1,271 @@
+"""Sparse and dense matrices that are multiplied many times, on CPU or CUDA.
+
+Every product is differentiable, and none allocates rows × columns or entries × width.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import scipy.sparse
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Where the entries of a sparse matrix are, in compressed rows."""
+
+    ptr: Tensor
+    col: Tensor
+    width: int
+
+    @staticmethod
+    def of(row: Tensor, col: Tensor, height: int, width: int) -> "Pattern":
+        """From coordinates that are sorted by row."""
+        ptr = torch.searchsorted(row.contiguous(), torch.arange(height + 1, device=row.device))
+        return Pattern(ptr, col.contiguous(), width)
+
+    @property
+    def height(self) -> int:
+        return len(self.ptr) - 1
+
+    @cached_property
+    def counts(self) -> Tensor:
+        return self.ptr.diff()
+
+    @cached_property
+    def row(self) -> Tensor:
+        return torch.repeat_interleave(self.counts, output_size=len(self.col))
+
+    @cached_property
+    def transposed(self) -> tuple["Pattern", Tensor]:
+        """The transpose's pattern, and the order in which it lists our entries."""
+        col, order = self.col.sort(stable=True)
+        return Pattern.of(col, self.row[order], self.width, self.height), order
+
+    def take(self, rows: Tensor) -> tuple["Pattern", Tensor]:
+        """The pattern of some rows, and the positions of their entries."""
+        counts = self.counts[rows]
+        ptr = F.pad(counts.cumsum(0), (1, 0))
+        entries = torch.repeat_interleave(self.ptr[rows] - ptr[:-1], counts)
+        entries += torch.arange(len(entries), device=entries.device)
+        return Pattern(ptr, self.col.index_select(0, entries), self.width), entries
+
+    def hop(self, rows: Tensor) -> "Hop":
+        """Some rows without the columns that they leave empty: one step of a receptive field."""
+        taken, entries = self.take(rows)
+        used = torch.zeros(self.width, dtype=torch.bool, device=rows.device)
+        sources = used.index_fill_(0, taken.col, True).nonzero()[:, 0]
+        col = (used.cumsum(0) - 1).index_select(0, taken.col)
+        return Hop(Pattern(taken.ptr, col, len(sources)), entries, rows, sources)
+
+    def repeat(self, times: int) -> "Pattern":
+        """The block-diagonal pattern with so many copies of this one."""
+        copy = torch.arange(times, device=self.col.device)[:, None]
+        ptr = F.pad((self.ptr[1:] + copy * len(self.col)).flatten(), (1, 0))
+        return Pattern(ptr, (self.col + copy * self.width).flatten(), times * self.width)
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Add up each row's values; `values` has one row per entry."""
+        return _RowSum.apply(values, self)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Softmax within each row."""
+        top = torch.segment_reduce(scores.detach(), "max", offsets=self.ptr, unsafe=True)
+        weights = (scores - top.index_select(0, self.row)).exp()
+        return weights / self.sum(weights).index_select(0, self.row)
+
+
+class Hop(NamedTuple):
+    """The edges into `targets`. Rows follow `targets`, and columns follow `sources`."""
+
+    pattern: Pattern
+    entries: Tensor
+    targets: Tensor
+    sources: Tensor
+
+    def of(self, values: Tensor) -> "Sparse":
+        """This block of the matrix whose entries are `values`."""
+        return Sparse(self.pattern, values.index_select(0, self.entries))
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    pattern: Pattern
+    values: Tensor
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.height, self.pattern.width
+
+    @cached_property
+    def T(self) -> "Sparse":
+        pattern, order = self.pattern.transposed
+        return Sparse(pattern, self.values.detach().index_select(0, order))
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and (other.requires_grad or self.values.requires_grad):
+            return _SparseProduct.apply(self.values, other, self)
+        # An embedding bag is a sparse product, three times as fast as torch.sparse on a CPU.
+        return F.embedding_bag(
+            self.pattern.col,
+            other.detach().contiguous(),
+            self.pattern.ptr,
+            mode="sum",
+            per_sample_weights=self.values.detach(),
+            include_last_offset=True,
+        )
+
+    def with_values(self, values: Tensor) -> "Sparse":
+        return Sparse(self.pattern, values)
+
+    def take(self, rows: Tensor) -> "Sparse":
+        pattern, entries = self.pattern.take(rows)
+        return Sparse(pattern, self.values.index_select(0, entries))
+
+    def dense(self) -> Tensor:
+        out = self.values.new_zeros(self.shape)
+        return out.index_put_((self.pattern.row, self.pattern.col), self.values)
+
+    def scipy(self) -> scipy.sparse.csr_array:
+        parts = self.values, self.pattern.col, self.pattern.ptr
+        return scipy.sparse.csr_array(tuple(p.cpu().numpy().copy() for p in parts), self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """A constant dense matrix with the interface of `Sparse`."""
+
+    values: Tensor
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @cached_property
+    def T(self) -> "Dense":
+        return Dense(self.values.T.contiguous())
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        return matmul(self.values, other)
+
+    def with_values(self, values: Tensor) -> "Dense":
+        return Dense(values)
+
+    def take(self, rows: Tensor) -> "Dense":
+        return Dense(self.values.index_select(0, rows))
+
+    def dense(self) -> Tensor:
+        return self.values
+
+
+Matrix = Sparse | Dense
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """The product of two matrices, left unformed."""
+
+    left: Matrix
+    right: Matrix
+
+    @cached_property
+    def T(self) -> "Chain":
+        return Chain(self.right.T, self.left.T)
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        return self.left @ (self.right @ other)
+
+
+def pair_sums(u: Tensor, v: Tensor, width: int, weight: float = 1.0) -> Sparse:
+    """The matrix that maps H to weight · (H[u] + H[v])."""
+    col = torch.stack([u, v], 1).flatten()
+    ptr = torch.arange(0, len(col) + 1, 2, device=col.device)
+    return Sparse(Pattern(ptr, col, width), torch.full(col.shape, weight, device=col.device))
+
+
+def dense_pays(shape: tuple[int, int], entries: int, device: torch.device) -> bool:
+    """Whether a dense product of this shape beats a sparse one over so many entries."""
+    if device.type == "cuda":  # a sparse row is summed serially there
+        return shape[0] * shape[1] < min(500 * entries, 2**25)
+    return shape[0] * shape[1] < 3 * entries
+
+
+def as_matrix(x: Tensor) -> Matrix:
+    """A float32 matrix from a dense or sparse tensor, in whichever form is smaller to work with."""
+    dense = x.layout == torch.strided
+    x = x.float() if dense else x.to_sparse_coo().coalesce().float()
+    entries = int(x.count_nonzero()) if dense else len(x.values())
+    if x.numel() < 3 * entries:
+        return Dense(x.to_dense().contiguous())
+    row, col = x.nonzero().T if dense else x.indices()
+    return Sparse(Pattern.of(row, col, *x.shape), x[row, col] if dense else x.values())
+
+
+def fastest(matrix: Matrix) -> Matrix:
+    """A constant matrix in the form that multiplies faster on its device."""
+    if dense_pays(matrix.shape, matrix.values.numel(), matrix.values.device):
+        return Dense(matrix.dense())
+    return matrix
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b. Large CPU products go to oneDNN, which on AMD processors is twice as fast as MKL."""
+    if a.numel() * b.shape[1] < 2**21 or not (a.is_cpu and torch.backends.mkldnn.is_available()):
+        return a @ b
+    return _DenseProduct.apply(a, b)
+
+
+class _DenseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b)
+        weight = b.T if b.T.is_contiguous() else b.contiguous().T
+        return torch.ops.mkldnn._linear_pointwise(a, weight, None, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        a, b = ctx.saved_tensors
+        for_a, for_b = ctx.needs_input_grad
+        return matmul(grad, b.T) if for_a else None, matmul(a.T, grad) if for_b else None
+
+
+class _SparseProduct(torch.autograd.Function):
+    """Keeps the transpose between passes, and takes the values' gradient entry by entry."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, other: Tensor, matrix: Sparse) -> Tensor:
+        ctx.matrix = matrix
+        ctx.save_for_backward(other)
+        return matrix @ other
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        (other,), matrix = ctx.saved_tensors, ctx.matrix
+        for_values, for_other, _ = ctx.needs_input_grad
+        return (
+            entrywise_dot(matrix.pattern, grad, other) if for_values else None,
+            matrix.T @ grad if for_other else None,
+            None,
+        )
+
+
+def entrywise_dot(pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
+    """⟨a_i, b_j⟩ for each entry (i, j) of the pattern. It passes no gradient."""
+    a, b = a.detach().contiguous(), b.detach().contiguous()
+    return torch.ops.aten._embedding_bag_per_sample_weights_backward(
+        a, b, pattern.col, pattern.ptr, pattern.row, 0
+    )
+
+
+class _RowSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, pattern: Pattern) -> Tensor:
+        ctx.pattern = pattern
+        return torch.segment_reduce(values, "sum", offsets=pattern.ptr, unsafe=True)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return grad.index_select(0, ctx.pattern.row), None

@@ -1,0 +1,1 @@
+"""Node classifiers, and the training loop that every method shares."""

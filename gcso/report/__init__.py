@@ -1,0 +1,1 @@
+"""Tables, figures, verdicts and HTML pages, all made from records."""

@@ -1,0 +1,1 @@
+"""Methods that learn edge weights, and their controls."""
