@@ -79,7 +79,8 @@ def as_logits(outputs: Any, kind: str) -> Tensor:
     like_probs = bool(p.min() >= 0 and p.max() <= 1 + 1e-6 and (binary or slack < 0.02))
     if kind == "logits":
         require_finite(z.float(), "The model's output")
-        if like_probs and (not binary or len(z) >= 20):  # a few logits can lie in [0, 1] by chance
+        # A few binary logits can lie in [0, 1] by chance.
+        if like_probs and (not binary or len(z.unique()) >= 20):
             raise ValueError(
                 'These outputs look like probabilities, not logits. Pass input="probs".'
             )

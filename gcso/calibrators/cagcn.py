@@ -48,7 +48,11 @@ class CaGCN(Calibrator):
     def _fit(self, z: Tensor, graph: Graph) -> None:
         p = learnable(graph.device, **gcn.initial(z.shape[1], 16, 1))
         layers = gcn.Field(graph, graph.val, Dense(z)).layers(normalise(graph.adjacency).values)
-        z, y, optimiser = z[graph.val], graph.y[graph.val], adam(p.values(), 0.01, self.weight_decay)
+        z, y, optimiser = (
+            z[graph.val],
+            graph.y[graph.val],
+            adam(p.values(), 0.01, self.weight_decay),
+        )
 
         def step() -> None:
             scaled = scale(p, layers, 0.5) * z

@@ -33,7 +33,9 @@ def imbalance(clean: Tensor, noisy: Tensor, spread: Tensor, k: int) -> Tensor:
     """CV²(importance) + CV²(load), which keeps all experts in use."""
     top = noisy.topk(k + 1).values
     rival = torch.where(noisy > top[:, k:], top[:, k:], top[:, k - 1 : k])
-    totals = torch.stack([gate(noisy, k).sum(0), torch.special.ndtr((clean - rival) / spread).sum(0)])
+    totals = torch.stack(
+        [gate(noisy, k).sum(0), torch.special.ndtr((clean - rival) / spread).sum(0)]
+    )
     return (totals.var(1) / (totals.mean(1).square() + 1e-10)).sum()
 
 

@@ -47,7 +47,9 @@ def expected_squared_error(alpha: Tensor, onehot: Tensor) -> Tensor:
 
 def dirichlet_kl(alpha: Tensor, prior: Tensor) -> Tensor:
     strength = alpha.sum(1, keepdim=True)
-    terms = prior.lgamma() - alpha.lgamma() + (alpha - prior) * (alpha.digamma() - strength.digamma())
+    terms = (
+        prior.lgamma() - alpha.lgamma() + (alpha - prior) * (alpha.digamma() - strength.digamma())
+    )
     return strength[:, 0].lgamma() - prior.sum(1).lgamma() + terms.sum(1)
 
 

@@ -40,7 +40,9 @@ class Stack:
 
         p = layers[0]
         h = combine(p, self.hops[0].of(a_tilde) @ (self.x @ p["w"]), self.own_x @ p["v"])
-        for depth, (p, hop, own) in enumerate(zip(layers[1:], self.hops[1:], self.own, strict=True)):
+        for depth, (p, hop, own) in enumerate(
+            zip(layers[1:], self.hops[1:], self.own, strict=True)
+        ):
             h = h.relu()
             if rates is not None:
                 h = h * torch.rand_like(h).ge_(rates[depth]).div_(1 - rates[depth])

@@ -71,7 +71,9 @@ def adam(params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> torc
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     """One step on `loss`, which touches the optimiser's parameters and no others."""
     params = optimiser.param_groups[0]["params"]
-    for param, grad in zip(params, torch.autograd.grad(loss, params, allow_unused=True), strict=True):
+    for param, grad in zip(
+        params, torch.autograd.grad(loss, params, allow_unused=True), strict=True
+    ):
         param.grad = grad if grad is None else grad.contiguous()
     optimiser.step()
 

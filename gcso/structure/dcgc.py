@@ -50,8 +50,8 @@ class Decisive:
         edges = edges[~graph.loops[edges]]
         u, v = graph.edge_index[:, edges]
         join = pair_sums(u, v + graph.num_nodes, 2 * graph.num_nodes)
-        return lambda rate: given * torch.ones_like(given).index_copy(
-            0, edges, self._mlp(self.params, join, rate)
+        return lambda rate: (
+            given * torch.ones_like(given).index_copy(0, edges, self._mlp(self.params, join, rate))
         )
 
     def _mlp(self, p: Params, join: Sparse, rate: float) -> Tensor:

@@ -1,0 +1,43 @@
+"""Node features of any kind, brought to a common scale and to a few dense dimensions."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gcso.matrices import Dense, Matrix, Sparse, matmul
+
+
+def unit_rows(x: Matrix) -> Matrix:
+    """Rows of length 1: TF-IDF where most entries are 0, as for words; else standardised columns."""
+    if isinstance(x, Dense):
+        present = x.values.count_nonzero(0)
+        if x.values.min() >= 0 and present.sum() < x.values.numel() / 2:
+            return Dense(F.normalize(x.values * _idf(present, x.shape[0])))
+        spread, mean = torch.std_mean(x.values, 0, correction=0)
+        scale = spread.reciprocal().where(spread > 1e-6 * mean.abs(), 0)
+        return Dense(F.normalize((x.values - mean).mul_(scale)))
+    pattern = x.pattern
+    values = x.values * _idf(pattern.col.bincount(minlength=x.shape[1]), x.shape[0])[pattern.col]
+    length = pattern.sum(values.square()).sqrt().clamp(min=1e-12)
+    return Sparse(pattern, values / length[pattern.row])
+
+
+def _idf(documents: Tensor, total: int) -> Tensor:
+    return ((1 + total) / (1 + documents)).log() + 1
+
+
+def principal_components(x: Matrix, width: int) -> Tensor:
+    """The rows' coordinates on their leading principal axes, by randomised subspace iteration."""
+    rows, columns = x.shape
+    mean = (x.T @ torch.full((rows, 1), 1 / rows, device=x.values.device)).T
+
+    def project(axes: Tensor) -> Tensor:
+        return (x @ axes).sub_(mean @ axes)
+
+    rng = torch.Generator().manual_seed(0)
+    axes = torch.randn(columns, min(columns, width + 16), generator=rng).to(mean.device)
+    for _ in range(4 if axes.shape[1] < columns else 0):
+        axes = torch.linalg.qr(x.T @ project(axes)).Q
+    coordinates = project(torch.linalg.qr(axes).Q if axes.shape[1] == columns else axes)
+    _, rotation = torch.linalg.eigh(matmul(coordinates.T, coordinates).double())
+    return matmul(coordinates, rotation.flip(1)[:, :width].float())

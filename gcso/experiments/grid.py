@@ -1,0 +1,181 @@
+"""Running many cells on all cores, GPUs or a cluster, so that an interrupted run resumes.
+
+Workers only compute. This process reads and writes every file, so they need no shared folder.
+"""
+
+import multiprocessing
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+import pandas as pd
+import safetensors.torch
+import torch
+from tqdm import tqdm
+
+from gcso.checks import require_at_least
+from gcso.experiments import records
+from gcso.experiments.cells import Cell
+from gcso.experiments.records import Record
+from gcso.files import write_atomically
+from gcso.runtime import Device, resolve_device
+
+
+class GridError(RuntimeError):
+    """Some cells failed. The others have run, and their records are saved."""
+
+    def __init__(self, failures: dict[str, str]) -> None:
+        self.failures = failures
+        lines = [f"  {cell}: {reason}" for cell, reason in failures.items()]
+        super().__init__("\n".join([f"{len(failures)} runs failed; the rest are saved.", *lines]))
+
+
+def run(
+    method: str, dataset: str, seed: int = 0, *, setting: str = "paper", device: Device = "auto"
+) -> dict[str, float | None]:
+    """The test scores of one cell of a table. Nothing is read from or written to disk."""
+    record, _ = Cell(method, dataset, seed, setting).compute(device, {})
+    return record["scores"]["test"]
+
+
+def run_grid(
+    methods: Iterable[str],
+    datasets: Iterable[str],
+    seeds: Iterable[int] | int = range(10),
+    out: str | Path = "runs/grid",
+    *,
+    setting: str = "paper",
+    jobs: int | None = None,
+    device: Device = "auto",
+    force: bool = False,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Run every combination that `out` has no current record of, and return the results table.
+
+    Args:
+        jobs: Worker processes; by default one per core, or one per GPU.
+        force: Rerun cells that have a record.
+        scheduler: The address of a Dask scheduler to run on.
+
+    Raises:
+        GridError: If any cell failed, once all the others have run.
+    """
+    methods, datasets = ([v] if isinstance(v, str) else list(v) for v in (methods, datasets))
+    seeds = range(seeds) if isinstance(seeds, int) else list(seeds)
+    cells = [Cell(m, d, seed, setting) for d in datasets for seed in seeds for m in methods]
+    complete(cells, Path(out), jobs=jobs, device=device, force=force, scheduler=scheduler)
+    return records.results_table(finished(cells, Path(out)))
+
+
+def finished(cells: Iterable[Cell], folder: Path) -> list[Record]:
+    """The folder's records of these cells, unless something behind them has changed."""
+    stored = {c.name: (c, records.read(p)) for c in cells if (p := c.name.path(folder)).exists()}
+    return [record for cell, record in stored.values() if record["key"] == cell.key]
+
+
+def complete(
+    cells: Sequence[Cell],
+    folder: Path,
+    *,
+    jobs: int | None = None,
+    device: Device = "auto",
+    force: bool = False,
+    scheduler: str | None = None,
+) -> None:
+    """Compute the cells that are missing, saving each record as it arrives."""
+    gpus = 0 if scheduler or resolve_device(device).type == "cpu" else torch.cuda.device_count()
+    if jobs is None or jobs == -1:
+        jobs = (1 if ":" in str(device) else gpus) or joblib.cpu_count()
+    require_at_least(1, jobs=jobs)
+    done = set() if force else {records.Name.of(record) for record in finished(cells, folder)}
+    todo = list({cell.name: cell for cell in cells if cell.name not in done}.values())
+    if not todo:
+        return
+    cache = _Cache(folder / "cache")
+    if force:
+        cache.forget(todo)
+    # Cells that start with the same stage wait for one of them to compute it.
+    leaders = {id(cell) for cell in {c.stage_keys[0]: c for c in reversed(todo)}.values()}
+    waves = [[c for c in todo if (id(c) in leaders) == first] for first in (True, False)]
+    failures = {}
+    with (
+        _workers(min(jobs, len(todo)), scheduler) as parallel,
+        tqdm(total=len(todo), unit="run", smoothing=0, mininterval=1) as progress,
+    ):
+        for wave in waves:
+            # Inputs ride inside the function: joblib would scatter arguments to one Dask
+            # worker, and lose them with it.
+            calls = (partial(_attempt, cell, device, cache.read(cell)) for cell in wave)
+            for label, record, fresh, error in parallel(joblib.delayed(call)() for call in calls):
+                if error:
+                    progress.write(f"{label} failed:\n{error}", progress.fp)
+                    failures[label] = error.strip().splitlines()[-1]
+                else:
+                    cache.write(fresh)
+                    records.write(record, folder)
+                progress.update()
+    records.write_results(folder)
+    if failures:
+        raise GridError(failures)
+
+
+def _attempt(cell: Cell, device: Device, cached: dict[str, bytes]) -> tuple[str, Any, Any, str]:
+    try:
+        worker = multiprocessing.current_process().name.rpartition("-")[2]
+        if str(device) in ("auto", "cuda") and torch.cuda.is_available() and worker.isdigit():
+            device = f"cuda:{int(worker) % torch.cuda.device_count()}"
+        outputs = {}
+        for key, content in cached.items():
+            with suppress(safetensors.SafetensorError):  # a damaged stage is computed again
+                outputs[key] = safetensors.torch.load(content)
+        record, fresh = cell.compute(device, outputs)
+        packed = {
+            key: safetensors.torch.save({name: t.contiguous() for name, t in out.items()})
+            for key, out in fresh.items()
+        }
+    except Exception:
+        return str(cell), None, None, traceback.format_exc()
+    return str(cell), record, packed, ""
+
+
+class _Cache:
+    """Stage outputs (edge weights, logits), one file per key."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        write_atomically(folder / ".gitignore", "*\n")
+
+    def read(self, cell: Cell) -> dict[str, bytes]:
+        paths = (self.folder / key for key in cell.stage_keys)
+        return {path.name: path.read_bytes() for path in paths if path.exists()}
+
+    def write(self, outputs: dict[str, bytes]) -> None:
+        for key, content in outputs.items():
+            write_atomically(self.folder / key, content)
+
+    def forget(self, cells: Iterable[Cell]) -> None:
+        for key in {key for cell in cells for key in cell.stage_keys}:
+            (self.folder / key).unlink(missing_ok=True)
+
+
+@contextmanager
+def _workers(jobs: int, scheduler: str | None) -> Iterator[joblib.Parallel]:
+    pool = partial(joblib.Parallel, return_as="generator_unordered", batch_size=1)
+    if scheduler is None:
+        with joblib.parallel_config("loky", inner_max_num_threads=1):
+            yield pool(jobs)
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ValueError('A scheduler needs Dask: pip install "dask[distributed]".') from error
+    with Client(scheduler, timeout=10) as client, joblib.parallel_config("dask"):
+        client.wait_for_workers(1, timeout=60)
+        # A run sets its process's random state and threads, so two cannot share a process.
+        if max(client.nthreads().values()) > 1:
+            raise ValueError("Start each Dask worker with one thread: dask worker --nthreads 1.")
+        yield pool(max(2, len(client.nthreads())))

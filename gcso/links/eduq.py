@@ -1,0 +1,174 @@
+"""E-ΔUQ (Trivedi, Koutra and Thiagarajan, 2024): link uncertainty from random anchors."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gcso.checks import require_at_least, require_choice
+from gcso.data.links import NonEdges
+from gcso.graph import normalise
+from gcso.links.network import Network
+from gcso.links.pairs import LinkGraph
+from gcso.matrices import Dense, Matrix, Sparse, matmul
+from gcso.models.training import Params, adam, descend, frozen, glorot, learnable, train
+from gcso.runtime import Device, resolve_device, seeded
+from gcso.storage import Estimator
+
+
+def reconstruction_error(h: Tensor, back: Tensor, x: Matrix) -> Tensor:
+    """‖B h_i − x_i‖ for each node, expanded so that no nodes × features matrix is formed."""
+    squares = x.values.square()
+    own = squares.sum(1) if isinstance(x, Dense) else x.pattern.sum(squares)
+    squared = torch.linalg.vecdot(matmul(h, matmul(back.T, back)) - 2 * (x @ back), h) + own
+    return squared.clamp(min=1e-12).sqrt()
+
+
+def mean_logit(logits: Tensor) -> Tensor:
+    """The logit of the mean probability over anchors, without rounding to 0 or 1."""
+    return F.logsigmoid(logits).logsumexp(0) - F.logsigmoid(-logits).logsumexp(0)
+
+
+@dataclass(eq=False)
+class EdgeDeltaUQ(Estimator):
+    """A link predictor for undirected graphs. It applies to a changed graph with like features.
+
+    Args:
+        variant: "vanilla" has no anchor. "v1" anchors in the decoder, and "v2" in the encoder.
+            "v3" is v2, trained jointly to reconstruct the features of masked nodes.
+        decoder: "dot" is ⟨h_i, h_j⟩. "linear" and "mlp" are learned heads on h_i ⊙ h_j, and
+            "concat" is an MLP on h_i ‖ h_j, averaged over both orders. v1's anchor needs a
+            learned head, so its "dot" form is "linear".
+        hidden: The width of each GCN layer.
+        depth: How many layers precede the anchor in v2 and v3; 0 anchors the features.
+        anchors: K, the number of anchors that predictions average over.
+        epochs, patience: The weights with the best validation AUROC are kept.
+        mask_rate, reconstruction: v3's share of masked nodes, and the weight of its loss.
+        batch_size: Pairs decoded at once in prediction.
+    """
+
+    variant: str = "v2"
+    _: KW_ONLY
+    seed: int = 0
+    decoder: str = "dot"
+    hidden: Sequence[int] = (128, 64)
+    depth: int = 1
+    anchors: int = 10
+    epochs: int = 400
+    patience: int = 100
+    lr: float = 0.01
+    mask_rate: float = 0.15
+    reconstruction: float = 0.1
+    batch_size: int = 2**14
+    device: Device = "auto"
+
+    def _network(self, features: int) -> Network:
+        depths = {"vanilla": None, "v1": len(self.hidden), "v2": self.depth, "v3": self.depth}
+        require_choice(self.variant, depths, "variant")
+        require_choice(self.decoder, ["dot", "linear", "mlp", "concat"], "decoder")
+        if self.variant in ("v2", "v3"):
+            require_choice(self.depth, range(len(self.hidden)), "depth")
+        require_at_least(2, anchors=self.anchors)
+        decoder = "linear" if (self.variant, self.decoder) == ("v1", "dot") else self.decoder
+        return Network([features, *self.hidden], depths[self.variant], decoder)
+
+    def fit(self, train_data: Any, val_data: Any) -> Self:
+        """Train on the first part of `split_links`, and stop on the second."""
+        device = resolve_device(self.device)
+        graph, held_out = LinkGraph(train_data, device), LinkGraph(val_data, device)
+        held_out.require_held_out()
+        network, x, a_hat = self._network(graph.x.shape[1]), graph.x, normalise(graph.adjacency)
+        links = graph.pairs[:, graph.labels]
+        count, free = links.shape[1], NonEdges(torch.cat([graph.edge_index, links], 1), x.shape[0])
+        if not count or not free.count:
+            raise ValueError("Training needs at least one link, and one pair that is not a link.")
+        target = torch.cat([torch.ones(count, device=device), torch.zeros(count, device=device)])
+        val_pairs = torch.cat([held_out.pairs[:, held_out.labels == k] for k in (0, 1)], 1)
+        val_negatives = int((~held_out.labels).sum())
+        shuffles, inside = self._shuffles(graph), self.variant in ("v2", "v3")
+
+        def step() -> None:
+            shown = None
+            if self.variant == "v3":
+                shown = torch.rand(graph.num_nodes, 1, device=device).ge_(self.mask_rate)
+            shuffle = (
+                torch.rand(1, graph.num_nodes, device=device).argsort() if inside else shuffles[:1]
+            )
+            h, anchor = next(network.embed(p, a_hat, x, shuffle, shown)), None
+            if self.variant == "v1":
+                anchor = h.detach().index_select(
+                    0, torch.randint(len(h), (2 * count,), device=device)
+                )
+            pairs = torch.cat([links, free[torch.randint(free.count, (count,), device=device)]], 1)
+            loss = F.binary_cross_entropy_with_logits(network.decode(p, h, pairs, anchor), target)
+            if shown is not None:
+                error, masked = reconstruction_error(h, p["back"], x), 1 - shown[:, 0]
+                loss = loss + self.reconstruction * (error @ masked) / masked.sum().clamp(min=1)
+            descend(optimiser, loss)
+
+        def one_minus_auroc() -> Tensor:
+            score = mean_logit(self._decode(network, p, a_hat, x, shuffles, val_pairs))
+            below = torch.searchsorted(score[:val_negatives].sort().values, score[val_negatives:])
+            return 1 - below.float().mean() / val_negatives
+
+        with seeded(self.seed, device):
+            p = learnable(device, **network.initial(), back=glorot(x.shape[1], self.hidden[-1]))
+            optimiser = adam(p.values(), self.lr)
+            train(
+                step,
+                one_minus_auroc,
+                p.values(),
+                epochs=self.epochs,
+                patience=self.patience,
+                every=5,
+            )
+        del p["back"]
+        self.params_ = frozen(p)
+        return self
+
+    def _shuffles(self, graph: LinkGraph) -> Tensor:
+        """The anchors of prediction: K shuffles of the nodes, fixed by the seed."""
+        rng, passes = torch.Generator().manual_seed(self.seed), self.anchors
+        passes = 1 if self.variant == "vanilla" else passes
+        orders = [torch.randperm(graph.num_nodes, generator=rng) for _ in range(passes)]
+        return torch.stack(orders).to(graph.device)
+
+    def _decode(
+        self, network: Network, p: Params, a_hat: Sparse, x: Matrix, shuffles: Tensor, pairs: Tensor
+    ) -> Tensor:
+        rows, batches = [], pairs.split(self.batch_size, 1)
+        for h, shuffle in zip(network.embed(p, a_hat, x, shuffles), shuffles, strict=True):
+            anchor = h[shuffle[:1]] if self.variant == "v1" else None  # one for all pairs
+            rows.append(torch.cat([network.decode(p, h, batch, anchor) for batch in batches]))
+        return torch.stack(rows)
+
+    def anchor_logits(self, data: Any) -> Tensor:
+        """(anchors, pairs) logits of the pairs in `edge_label_index`; vanilla has one row."""
+        self._require_fitted()
+        graph = LinkGraph(data, resolve_device(self.device))
+        p, a_hat = frozen(self.params_, graph.device), normalise(graph.adjacency)
+        if graph.x.shape[1] != len(p["w0"]):
+            raise ValueError(f"Fitted on {len(p['w0'])} features, not {graph.x.shape[1]}.")
+        network, shuffles = self._network(len(p["w0"])), self._shuffles(graph)
+        return self._decode(network, p, a_hat, graph.x, shuffles, graph.pairs).cpu()
+
+    def decision_function(self, data: Any) -> Tensor:
+        """The logit of each pair's mean probability."""
+        return mean_logit(self.anchor_logits(data))
+
+    def predict(self, data: Any, rescale: bool = False) -> tuple[Tensor, Tensor]:
+        """Each pair's mean probability, and its unbiased s.d., over the anchors.
+
+        `rescale` gives G-ΔUQ's confidence in place of the mean.
+        """
+        return summarise(self.anchor_logits(data), rescale)
+
+
+def summarise(logits: Tensor, rescale: bool = False) -> tuple[Tensor, Tensor]:
+    """With μ the mean logit and s the spread, the rescaled confidence is σ(μ / (1 + eˢ))."""
+    probs = logits.sigmoid()
+    spread = probs.std(0) if len(probs) > 1 and probs.numel() else torch.zeros_like(probs[0])
+    return (logits.mean(0) / (1 + spread.exp())).sigmoid() if rescale else probs.mean(0), spread
