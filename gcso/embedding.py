@@ -8,7 +8,7 @@ from gcso.matrices import Dense, Matrix, Sparse, matmul
 
 
 def unit_rows(x: Matrix) -> Matrix:
-    """Rows of length 1: TF-IDF where most entries are 0, as for words; else standardised columns."""
+    """Rows of length 1: TF-IDF if most entries are 0, as for words; else standardised columns."""
     if isinstance(x, Dense):
         present = x.values.count_nonzero(0)
         if x.values.min() >= 0 and present.sum() < x.values.numel() / 2:

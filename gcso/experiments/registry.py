@@ -7,7 +7,7 @@ from gcso.calibrators.cagcn import CaGCN
 from gcso.calibrators.gats import GATS
 from gcso.calibrators.gets import GETS
 from gcso.calibrators.gnnsafe import GNNSafe
-from gcso.calibrators.open_world import OpenWorldCalibrator
+from gcso.calibrators.open_world import PARTS, OpenWorldCalibrator
 from gcso.calibrators.temperature import TemperatureScaling
 from gcso.checks import require_choice, require_new_name
 from gcso.experiments.stages import Method, Settings, Stage
@@ -101,13 +101,15 @@ METHODS = {
     "shuffled": Method("Shuffled weights", _GCN, structure=(_GCSO, Stage(controls.shuffled, 1))),
     "gcso-untrained": Method("GCSO, untrained", _GCN, structure=(_GCSO.but(learn=False),)),
     "oracle": Method("Oracle weights", _GCN, structure=(Stage(controls.oracle, 1, told_ood=True),)),
-    "gcso-no-entropy": Method("GCSO, no entropy", _GCN, structure=(_GCSO.but(entropy=False),)),
-    "gcso-no-indicator": Method("GCSO, no indicator", _GCN, structure=(_GCSO.but(indicator=False),)),
+    "gcso-no-entropy": Method("GCSO, no entropy", _GCN, None, (_GCSO.but(entropy=False),)),
+    "gcso-no-indicator": Method("GCSO, no indicator", _GCN, None, (_GCSO.but(indicator=False),)),
     "gkde": Method("GKDE", _GKDE),
     "gcso+gkde": Method("GCSO + GKDE", _GKDE, structure=(_GCSO,)),
     "gets": Method("GETS", _GCN, _GETS),
     "gnnsafe": Method("GNNSafe", _GCN, Stage(GNNSafe, 1)),
     "open-world": Method("Open-world", _GCN, _OPEN),
+    **{f"open-world-no-{part}": Method(f"Without {part}", _GCN, _OPEN.but(without=part))
+       for part in PARTS},
     "vanilla": Method("Vanilla", _VANILLA, task="link"),
     "vanilla-linear": Method("Vanilla, v1's head", _VANILLA.but(decoder="linear"), task="link"),
     "eduq-v1": Method("E-ΔUQ v1", _EDUQ.but(variant="v1"), task="link"),

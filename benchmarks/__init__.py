@@ -1,0 +1,1 @@
+"""Speed and memory, measured beside what a PyG user would write."""
