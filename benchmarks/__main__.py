@@ -1,7 +1,6 @@
 """python -m benchmarks [SECTION ...]: print each table, and put it into docs/performance.md."""
 
 import argparse
-import re
 from pathlib import Path
 
 import psutil
@@ -9,6 +8,7 @@ import torch
 
 from benchmarks import scale, speed
 from gcso.checks import require_choice
+from gcso.files import replace_block
 
 SECTIONS = {
     "training": speed.training,
@@ -41,9 +41,7 @@ def main() -> None:
             print(lines[-1], flush=True)
         print()
         if not arguments.datasets:
-            block = rf"(<!-- {section} -->\n).*?(<!-- end -->)"
-            table, page = "\n".join(lines), PAGE.read_text("utf-8")
-            PAGE.write_text(re.sub(block, rf"\1{table}\n\2", page, flags=re.DOTALL), "utf-8")
+            replace_block(PAGE, section, "\n".join([*lines, ""]))
 
 
 if __name__ == "__main__":

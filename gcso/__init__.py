@@ -20,6 +20,7 @@ _MODULES = {
     "calibrators.open_world": ["OpenWorldCalibrator"],
     "links.eduq": ["EdgeDeltaUQ"],
     "links.calibrators": ["LinkCalibrator", "PlattScaling"],
+    "workflow": ["calibrate"],
     "experiments.registry": ["register_method"],
     "experiments.grid": ["run", "run_grid"],
 }

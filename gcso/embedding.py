@@ -7,15 +7,31 @@ from torch.nn import functional as F
 from gcso.matrices import Dense, Matrix, Sparse, matmul
 
 
+def _like_words(x: Matrix) -> bool:
+    if isinstance(x, Sparse):
+        return True
+    return bool(x.values.min() >= 0 and x.values.count_nonzero() < x.values.numel() / 2)
+
+
+def standardise(x: Matrix) -> Matrix:
+    """Dense features get mean 0 and variance 1. Sparse ones stay sparse, within [−1, 1]."""
+    if isinstance(x, Sparse):
+        col, largest = x.pattern.col, x.values.new_ones(x.shape[1])
+        return x.with_values(
+            x.values / largest.scatter_reduce_(0, col, x.values.abs(), "amax")[col]
+        )
+    if _like_words(x):
+        return Dense(x.values / x.values.amax(0).clamp(min=1))
+    spread, mean = torch.std_mean(x.values, 0, correction=0)
+    return Dense((x.values - mean).mul_(spread.reciprocal().where(spread > 1e-6 * mean.abs(), 0)))
+
+
 def unit_rows(x: Matrix) -> Matrix:
-    """Rows of length 1: TF-IDF if most entries are 0, as for words; else standardised columns."""
+    """Standardised rows of length 1, with TF-IDF weights if most entries are 0, as for words."""
+    words, x = _like_words(x), standardise(x)
     if isinstance(x, Dense):
-        present = x.values.count_nonzero(0)
-        if x.values.min() >= 0 and present.sum() < x.values.numel() / 2:
-            return Dense(F.normalize(x.values * _idf(present, x.shape[0])))
-        spread, mean = torch.std_mean(x.values, 0, correction=0)
-        scale = spread.reciprocal().where(spread > 1e-6 * mean.abs(), 0)
-        return Dense(F.normalize((x.values - mean).mul_(scale)))
+        weights = _idf(x.values.count_nonzero(0), x.shape[0]) if words else 1
+        return Dense(F.normalize(x.values.mul_(weights)))
     pattern = x.pattern
     values = x.values * _idf(pattern.col.bincount(minlength=x.shape[1]), x.shape[0])[pattern.col]
     length = pattern.sum(values.square()).sqrt().clamp(min=1e-12)

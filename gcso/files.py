@@ -7,6 +7,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries the notebooks and the committed run inside the package; a checkout, beside it.
 _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 NOTEBOOKS = _ROOT / "notebooks"
+EXAMPLE = NOTEBOOKS / "example"
 COMMITTED = _ROOT / "reports"
 
 
@@ -20,3 +21,9 @@ def write_atomically(path: str | Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def replace_block(path: Path, name: str, text: str) -> None:
+    """Put generated text between <!-- name --> and the next <!-- end --> of a Markdown file."""
+    before, start, rest = path.read_text("utf-8").partition(f"<!-- {name} -->\n")
+    write_atomically(path, before + start + text + rest[rest.index("<!-- end -->") :])

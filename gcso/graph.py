@@ -32,7 +32,7 @@ class Graph:
     def num_nodes(self) -> int:
         if self.has_features:
             return self._get("x").shape[0]
-        if "num_nodes" not in self._data and self._get("y", required=False) is not None:
+        if self._get("y", required=False) is not None:
             return len(self._get("y"))
         return int(self._get("num_nodes"))
 

@@ -67,7 +67,10 @@ def run_grid(
     methods, datasets = ([v] if isinstance(v, str) else list(v) for v in (methods, datasets))
     seeds = range(seeds) if isinstance(seeds, int) else list(seeds)
     cells = [Cell(m, d, seed, setting) for d in datasets for seed in seeds for m in methods]
-    complete(cells, Path(out), jobs=jobs, device=device, force=force, scheduler=scheduler)
+    if force:
+        count_jobs(jobs, device, scheduler)  # a bad option must not cost the old records
+        forget(cells, Path(out))
+    complete(cells, Path(out), jobs=jobs, device=device, scheduler=scheduler)
     return records.results_table(finished(cells, Path(out)))
 
 
@@ -77,27 +80,37 @@ def finished(cells: Iterable[Cell], folder: Path) -> list[Record]:
     return [record for cell, record in stored.values() if record["key"] == cell.key]
 
 
+def count_jobs(jobs: int | None, device: Device, scheduler: str | None) -> int:
+    """Check the options; by default there is one job per GPU, or else one per core."""
+    gpus = 0 if scheduler or resolve_device(device).type == "cpu" else torch.cuda.device_count()
+    if jobs is None or jobs == -1:
+        return (1 if ":" in str(device) else gpus) or joblib.cpu_count()
+    require_at_least(1, jobs=jobs)
+    return jobs
+
+
+def forget(cells: Iterable[Cell], folder: Path) -> None:
+    """Delete these cells' records and cached stages, so that they run again."""
+    for cell in cells:
+        for path in [cell.name.path(folder), *(folder / "cache" / k for k in cell.stage_keys)]:
+            path.unlink(missing_ok=True)
+
+
 def complete(
     cells: Sequence[Cell],
     folder: Path,
     *,
     jobs: int | None = None,
     device: Device = "auto",
-    force: bool = False,
     scheduler: str | None = None,
 ) -> None:
     """Compute the cells that are missing, saving each record as it arrives."""
-    gpus = 0 if scheduler or resolve_device(device).type == "cpu" else torch.cuda.device_count()
-    if jobs is None or jobs == -1:
-        jobs = (1 if ":" in str(device) else gpus) or joblib.cpu_count()
-    require_at_least(1, jobs=jobs)
-    done = set() if force else {records.Name.of(record) for record in finished(cells, folder)}
+    jobs = count_jobs(jobs, device, scheduler)
+    done = {records.Name.of(record) for record in finished(cells, folder)}
     todo = list({cell.name: cell for cell in cells if cell.name not in done}.values())
     if not todo:
         return
     cache = _Cache(folder / "cache")
-    if force:
-        cache.forget(todo)
     # Cells that start with the same stage wait for one of them to compute it.
     leaders = {id(cell) for cell in {c.stage_keys[0]: c for c in reversed(todo)}.values()}
     waves = [[c for c in todo if (id(c) in leaders) == first] for first in (True, False)]
@@ -156,10 +169,6 @@ class _Cache:
     def write(self, outputs: dict[str, bytes]) -> None:
         for key, content in outputs.items():
             write_atomically(self.folder / key, content)
-
-    def forget(self, cells: Iterable[Cell]) -> None:
-        for key in {key for cell in cells for key in cell.stage_keys}:
-            (self.folder / key).unlink(missing_ok=True)
 
 
 @contextmanager

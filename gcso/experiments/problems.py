@@ -23,6 +23,7 @@ RARE = 100  # non-links per link in the realistic test set
 class NodeProblem:
     def __init__(self, spec: Benchmark, setting: Setting, seed: int, device: torch.device) -> None:
         self.data, self.offered = setting.load(spec, seed), {"seed": seed, "device": device}
+        self.raw = spec.raw()
 
     def _view(self, stage: Stage, so_far: Outputs) -> Data:
         view = without_answers(self.data)
@@ -55,7 +56,13 @@ class NodeProblem:
         return out
 
     def score(self, out: Outputs) -> tuple[dict[str, Scores], dict[str, Any]]:
-        return score_nodes(self.data, {"probs": out["logits"].softmax(1)} | out)
+        data, raw = self.data, self.raw
+        scores, figures = score_nodes(data, {"probs": out["logits"].softmax(1)} | out)
+        masks = data.train_mask, data.val_mask, data.test_mask, data.test_mask & data.ood_mask
+        sizes = [raw.x.shape[0], raw.edge_index.shape[1], raw.x.shape[1], len(data.y)]
+        names = "nodes", "edges", "features", "kept", "train", "val", "test", "ood_test"
+        counts = dict(zip(names, sizes + [int(mask.sum()) for mask in masks], strict=True))
+        return scores, figures | {"counts": counts}
 
 
 class LinkProblem:

@@ -48,6 +48,7 @@ _SECTIONS = {
     "main": [
         Block("paper", MAIN),
         Block("release-classes", (*PLAIN, "gcso"), ("citeseer", "cs")),
+        Block("release-classes", ("oodgat", "hyperu-gcn"), ("citeseer",)),
     ],
     "ablation": [
         Block(
@@ -55,8 +56,8 @@ _SECTIONS = {
             (*PLAIN, "gcso", "gcso-no-entropy", "gcso-no-indicator"),
             ("cora", "pubmed", "cs", "computers"),
         ),
-        Block("paper", (*PLAIN, "gkde", "gcso+gkde"), ("citeseer", "pubmed", "photo")),
     ],
+    "case-study": [Block("paper", (*PLAIN, "gkde", "gcso+gkde"), ("citeseer", "pubmed", "photo"))],
     "links": [
         Block("paper", ("vanilla", "vanilla-linear", *ANCHORED, *LINK_CALIBRATORS), LINK_GRAPHS),
         Block("mlp", ("vanilla", *ANCHORED, "platt"), LINK_GRAPHS),

@@ -1,0 +1,87 @@
+"""The `gcso` command. It imports nothing heavy until a command runs."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+
+import gcso
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("gcso", description="How far to trust a graph neural network.")
+    parser.add_argument("--version", action="version", version=gcso.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
+        )
+        sub.add_argument("--device", help="auto (the default), cpu or cuda")
+        return sub
+
+    add = command(
+        "reproduce", "Rerun the papers' experiments, and write an HTML report."
+    ).add_argument
+    add("--profile", help="smoke, quick (the default) or paper")
+    add("--out", metavar="DIR", help="the default is runs/PROFILE; a run resumes from it")
+    add("--datasets", nargs="+", action="extend", metavar="NAME", help="in place of the profile's")
+    add("--methods", nargs="+", action="extend", metavar="NAME", help="only these")
+    add("--seeds", type=int, metavar="N", help="use seeds 0 to N - 1")
+    add("--force", action="store_true", help="rerun what already has a record")
+    add("--jobs", type=int, metavar="N", help="the default is one per core, or one per GPU")
+    add("--kernel", metavar="NAME", help="compute in this Jupyter kernel")
+    add("--scheduler", metavar="ADDRESS", help="compute on this Dask cluster")
+
+    add = command(
+        "calibrate", "Calibrate your own graph: predictions.csv and report.html."
+    ).add_argument
+    add("nodes", metavar="NODES", help="id, label, split, features, and logit_* or prob_* columns")
+    add("edges", metavar="EDGES", help="source, target and, if you like, weight")
+    add("--out", metavar="DIR", required=True, help="the folder to write to")
+    add("--method", help="open-world (the default), temperature, cagcn, gats, gets or gnnsafe")
+    add("--load", metavar="FILE", help="apply a saved calibrator instead of fitting one")
+    add("--directed", action="store_true", help="edges carry messages from source to target only")
+    add("--unknown-label", metavar="NAME", help="marks nodes of no known class; for scoring only")
+    add("--blank-label", metavar="TEXT", help="stands for no label, as NA or -1 might")
+    add(
+        "--ignore",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="columns that are no features",
+    )
+    add("--seed", type=int, help="the default is 0")
+    for role in ("id", "label", "split", "source", "target", "weight"):
+        add(f"--{role}-column", metavar="NAME", help=f"the column to use as {role}")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    try:
+        return (_reproduce if options.pop("command") == "reproduce" else _calibrate)(options)
+    except (ValueError, OSError) as error:
+        print(f"gcso: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _reproduce(options: dict) -> int:
+    from gcso.report.reproduce import reproduce
+
+    for key in options.keys() & {"datasets", "methods"}:
+        options[key] = ",".join(options[key]).split(",")
+    if missing := reproduce(**options).missing:
+        print(f"gcso: {len(missing)} runs failed:", *missing, sep="\n  ", file=sys.stderr)
+    return 1 if missing else 0
+
+
+def _calibrate(options: dict) -> int:
+    renamed = [key for key in options if key.endswith("_column")]
+    columns = {key.removesuffix("_column"): options.pop(key) for key in renamed}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the summary has them
+        result = gcso.calibrate(**options, columns=columns)
+    print(result, f"Wrote predictions.csv and report.html to {options['out']}", sep="\n")
+    return 0
