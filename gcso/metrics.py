@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gcso.checks import as_tensor, as_whole, require_at_least
 
 Array = NDArray[Any]
+Scores = dict[str, float | None]
 
 
 class Bins(NamedTuple):
@@ -104,6 +105,27 @@ def brier(probs: Any, y: Any) -> float:
 def binary_brier(p: Any, y: Any) -> float:
     p = _probabilities(p, 1)
     return float(((p.astype(float) - _binary(y, len(p), "y")) ** 2).mean())
+
+
+def summary(probs: Any, y: Any) -> Scores:
+    """Every score of (nodes, classes) probabilities, with the ECE split by its sign."""
+    confidence, correct = top_label(probs, y)
+    bins = reliability(confidence, correct)
+    over = float(np.average((bins.forecast - bins.observed).clip(0), weights=bins.count))
+    return {
+        "accuracy": float(correct.mean()),
+        "ece": bins.error,
+        "ece_floor": noise_floor(confidence),
+        "nll": nll(probs, y),
+        "brier": brier(probs, y),
+        "ece_over": over,
+        "ece_under": bins.error - over,
+    }
+
+
+def known_columns(probs: torch.Tensor, classes: int) -> torch.Tensor:
+    """The first K columns, renormalised."""
+    return torch.nn.functional.normalize(probs[:, :classes].double(), p=1, eps=1e-300)
 
 
 def auroc(score: Any, positive: Any) -> float | None:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch_geometric.data import Data
 
 from gcso.checks import as_pairs, as_tensor, as_whole, require_choice, require_new_name
 from gcso.data import readers
@@ -18,6 +17,7 @@ from gcso.data.sources import fetch, sha256, sources
 from gcso.data.splits import draw_labels
 from gcso.graph import fingerprint
 from gcso.metrics import Array
+from gcso.pyg import Data, new_data
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ def load_dataset(
     if features.is_sparse:
         features = features.coalesce() if sparse else features.to_dense()
     ood = torch.from_numpy(known < 0)
-    return Data(
+    return new_data(
         x=features,
         edge_index=torch.from_numpy(np.stack(looped.nonzero()[::-1])).long(),
         y=torch.from_numpy(known),
@@ -172,7 +172,7 @@ def _renumber(y: Array, id_classes: Sequence[int]) -> Array:
 
 def without_answers(data: Data) -> Data:
     """All that a method may see: no test label, and nothing about which nodes are OOD."""
-    return Data(
+    return new_data(
         x=data.x,
         edge_index=data.edge_index,
         y=data.y.masked_fill(~(data.train_mask | data.val_mask), -1),

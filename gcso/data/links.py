@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 from gcso.graph import Graph
+from gcso.pyg import Data, new_data
 
 
 class NonEdges:
@@ -79,7 +79,7 @@ def split_links(
     *held_out, kept = order.split([*sizes, len(order) - sum(sizes)])
 
     def part(positive: Tensor, negative: Tensor) -> Data:
-        return Data(
+        return new_data(
             x=getattr(data, "x", None),
             num_nodes=graph.num_nodes,
             edge_index=torch.cat([edges[:, kept], edges[:, kept].flip(0)], 1),

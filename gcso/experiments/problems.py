@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 from gcso import metrics
 from gcso.checks import as_tensor
@@ -15,6 +14,7 @@ from gcso.experiments.scoring import Scores, diagram, score_links, score_nodes
 from gcso.experiments.settings import Setting
 from gcso.experiments.stages import Stage
 from gcso.links.eduq import mean_logit, summarise
+from gcso.pyg import Data
 
 Outputs = dict[str, Tensor]
 RARE = 100  # non-links per link in the realistic test set

@@ -5,36 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 from gcso import metrics
-
-Scores = dict[str, float | None]
-
-
-def known_columns(probs: Tensor, classes: int) -> Tensor:
-    """The first K columns, renormalised."""
-    return torch.nn.functional.normalize(probs[:, :classes].double(), p=1, eps=1e-300)
+from gcso.metrics import Scores
+from gcso.pyg import Data
 
 
 def diagram(forecast: Any, hit: Any) -> dict[str, list[float]]:
     bins = metrics.reliability(forecast, hit)
     return {name: column.tolist() for name, column in bins._asdict().items()}
-
-
-def id_scores(probs: Tensor, y: Tensor) -> Scores:
-    confidence, correct = metrics.top_label(probs, y)
-    bins = metrics.reliability(confidence, correct)
-    over = float(np.average((bins.forecast - bins.observed).clip(0), weights=bins.count))
-    return {
-        "accuracy": float(correct.mean()),
-        "ece": bins.error,
-        "ece_floor": metrics.noise_floor(confidence),
-        "nll": metrics.nll(probs, y),
-        "brier": metrics.brier(probs, y),
-        "ece_over": over,
-        "ece_under": bins.error - over,
-    }
 
 
 def score_nodes(data: Data, out: dict[str, Tensor]) -> tuple[dict[str, Scores], dict[str, Any]]:
@@ -43,12 +22,12 @@ def score_nodes(data: Data, out: dict[str, Tensor]) -> tuple[dict[str, Scores], 
     classes, id_test = int(y.max()) + 1, test & ~ood
     if probs.dim() != 2 or len(probs) != len(y) or probs.shape[1] - classes not in (0, 1):
         raise ValueError(f"Expected {len(y)} × {classes} outputs, not {tuple(probs.shape)}.")
-    known = known_columns(probs, classes)
+    known = metrics.known_columns(probs, classes)
     confidence, correct = metrics.open_top_label(probs[test], y[test], ood[test], classes)
-    suspicion = probs[:, -1] if probs.shape[1] > classes else 1 - probs.double().amax(1)
-    suspicion = (suspicion if probs.shape[1] > classes else out.get("ood_score", suspicion))[test]
+    own = out.get("ood_score", 1 - probs.double().amax(1))
+    suspicion = (probs[:, -1] if probs.shape[1] > classes else own)[test]
     share, low, high = out["share"].tolist() if "share" in out else (None, None, None)
-    scores = id_scores(known[id_test], y[id_test]) | {
+    scores = metrics.summary(known[id_test], y[id_test]) | {
         "open_ece": metrics.reliability(confidence, correct).error,
         "open_ece_floor": metrics.noise_floor(confidence),
         "open_brier": metrics.binary_brier(confidence, correct),
@@ -68,12 +47,12 @@ def score_nodes(data: Data, out: dict[str, Tensor]) -> tuple[dict[str, Scores], 
         "examples": known[id_test][:4].tolist(),
     }
     if "edge_weight" in out:
-        weight_scores, figures["weights"] = _score_weights(data, out["edge_weight"])
+        weight_scores, figures["weights"] = score_weights(data, out["edge_weight"])
         scores |= weight_scores
-    return {"val": id_scores(known[data.val_mask], y[data.val_mask]), "test": scores}, figures
+    return {"val": metrics.summary(known[data.val_mask], y[data.val_mask]), "test": scores}, figures
 
 
-def _score_weights(data: Data, weight: Tensor) -> tuple[Scores, dict[str, Any]]:
+def score_weights(data: Data, weight: Tensor) -> tuple[Scores, dict[str, Any]]:
     """An OOD edge has exactly one OOD end. Self-loops and edges among OOD nodes are left out."""
     ends, proper = data.ood_mask[data.edge_index].sum(0), data.edge_index[0] != data.edge_index[1]
     scored = proper & (ends < 2)

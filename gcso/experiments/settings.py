@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from torch_geometric.data import Data
 
 from gcso.data.benchmarks import Benchmark, load_dataset
+from gcso.pyg import Data
 
 
 @dataclass(frozen=True)

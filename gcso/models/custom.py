@@ -7,10 +7,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch_geometric.data import Data
 
 from gcso.graph import Graph
 from gcso.models.training import adam, descend, train
+from gcso.pyg import new_data
 from gcso.runtime import seeded
 
 _REMEDY = (
@@ -38,7 +38,7 @@ class CustomBackbone:
 
     def _forward(self, weight: Tensor) -> Tensor:
         if len(self.arguments) == 1:
-            return self.model(Data(self.x, self.edge_index, edge_weight=weight))
+            return self.model(new_data(x=self.x, edge_index=self.edge_index, edge_weight=weight))
         if "edge_weight" in self.arguments:
             return self.model(self.x, self.edge_index, edge_weight=weight)
         return self.model(self.x, self.edge_index, weight)

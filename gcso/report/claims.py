@@ -7,12 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from gcso.experiments.profiles import ANCHORED, PUBLISHED_GRAPHS
+from gcso.experiments.profiles import (
+    ANCHORED,
+    GRAPHS,
+    LINK_CALIBRATORS,
+    MAIN,
+    OPEN,
+    PUBLISHED_GRAPHS,
+)
 from gcso.experiments.registry import METHODS
 from gcso.experiments.settings import SETTINGS, STRESS
 from gcso.report.markup import Group, Note, Styled, Table
 from gcso.report.study import Source, Study, title
-from gcso.report.tables import NAMES, PERCENT, Row
+from gcso.report.tables import NAMES, PERCENT, Row, number, per_seed
 
 HOLDS, FAILS, CLOSE, TOO_FEW = "holds", "does not hold", "too close to call", "no verdict"
 _STYLES = {HOLDS: "holds", FAILS: "fails", CLOSE: "faint", TOO_FEW: "faint"}
@@ -180,11 +187,11 @@ def reached(source: Source, comparisons: Sequence[Comparison]) -> dict[str, str]
     return {graph: v for graph, v in found.items() if v and v != TOO_FEW}
 
 
-def verdicts(study: Study, *topics: str) -> Table:
+def verdicts(study: Study) -> Table:
     """Claims by graphs. This run gets its own rows wherever it has enough seeds for a verdict."""
     found = {
         (topic, source.label, claim): reached(source, c)
-        for topic in topics or CLAIMS
+        for topic in CLAIMS
         for source in study.sources
         for claim, c in CLAIMS[topic].items()
     }
@@ -199,12 +206,11 @@ def verdicts(study: Study, *topics: str) -> Table:
     return Table(caption, ["Claim", *map(title, graphs)], list(groups.values()))
 
 
-def evidence(study: Study, *topics: str) -> Table:
-    """The paired differences behind the verdicts."""
+def evidence(study: Study, *starts: str) -> Table:
+    """The paired differences behind the verdicts; of all claims, or of those that start so."""
     graphs, groups = _graphs(study), []
-    for claim, comparisons in (
-        item for topic in topics or CLAIMS for item in CLAIMS[topic].items()
-    ):
+    claims = {claim: c for topic in CLAIMS.values() for claim, c in topic.items()}
+    for claim, comparisons in (item for item in claims.items() if item[0].startswith(starts or "")):
         rows = []
         for c, source in ((c, source) for c in comparisons for source in study.sources):
             cells = [_interval(c.metric, compare(source, graph, c)) for graph in graphs]
@@ -249,3 +255,24 @@ def summary(study: Study) -> Note:
                 f"The other {len(by_majority[CLOSE])} claims are mixed, or too close to call.",
             ]
     return Note(*said or ["No run has the 10 seeds that a verdict needs."])
+
+
+def advice(study: Study) -> Note:
+    """For each need, the method with the best mean score over the committed run's graphs."""
+    needs = [
+        ("Some nodes may be of unknown classes", "open_ece", (*MAIN, *OPEN), "gcn+ts"),
+        ("Only known classes matter", "nll", (*MAIN, *OPEN), "gcn+ts"),
+        ("You predict links", "brier", ("vanilla", *ANCHORED, *LINK_CALIBRATORS), "platt"),
+    ]
+    source, said = study.committed, []
+    for need, metric, methods, simplest in needs:
+        graphs = [graph for graph in GRAPHS if source.records("paper", graph, simplest)]
+        found = {m: per_seed(source, ("paper", m), graphs, metric) for m in methods}
+        if means := {method: float(np.mean(values)) for method, values in found.items() if values}:
+            best, unit = min(means, key=means.__getitem__), "%" * (metric in PERCENT)
+            said.append(
+                f"{need}: {METHODS[best].title} has the lowest mean {NAMES[metric]} in the committed "
+                f"run, {number(metric, means[best])}{unit} against "
+                f"{number(metric, means[simplest])}{unit} for {METHODS[simplest].title}."
+            )
+    return Note(*said)

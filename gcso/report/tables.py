@@ -11,6 +11,7 @@ import numpy as np
 from gcso.checks import require_choice
 from gcso.data.benchmarks import BENCHMARKS
 from gcso.experiments import profiles as p
+from gcso.experiments.profiles import GRAPHS
 from gcso.experiments.registry import METHODS
 from gcso.experiments.settings import SETTINGS, STRESS
 from gcso.report.markup import Group, Styled, Table
@@ -75,12 +76,12 @@ def specs() -> dict[str, Spec]:
     # fmt: off
     return {
         "table-1": Spec("Table 1. The GCN on original and on oracle weights",
-                        _in("paper", *p.PLAIN, "oracle"), p.GRAPHS, published=["gcso-1"]),
+                        _in("paper", *p.PLAIN, "oracle"), GRAPHS, published=["gcso-1"]),
         "with-and-without": Spec("The GCN and its calibrators, with and without OOD nodes",
-                                 presence, p.GRAPHS, (*NODE, "ece_over", "ece_under")),
+                                 presence, GRAPHS, (*NODE, "ece_over", "ece_under")),
         "table-3": Spec("Table 3. Citation graphs and Chameleon", main, p.TABLE_3, published=["gcso-3"]),
         "table-4": Spec("Table 4. The larger graphs", main, p.TABLE_4, published=["gcso-4"]),
-        "weights": Spec("The learned edge weights", weighted, p.GRAPHS,
+        "weights": Spec("The learned edge weights", weighted, GRAPHS,
                         ("weight_mean", "weight_sd", "weight_auroc")),
         "release-classes": Spec("With the ID classes of the authors' code",
                                 _in("release-classes", *p.PLAIN, "gcso", "oodgat", "hyperu-gcn"),
@@ -101,17 +102,17 @@ def specs() -> dict[str, Spec]:
         "rare-links": Spec("Fitted at 1:1, converted to 1:100 and scored at 1:100",
                            _in("paper", *p.LINK_CALIBRATORS), p.LINK_GRAPHS, ("rare_ratio",)),
         "summary": Spec("The main choices", _in("paper", *p.PLAIN, "gats", "gcso", "gnnsafe", "open-world"),
-                        p.GRAPHS, (*NODE[:3], *OPEN[:4]), mean_only=True),
-        "open-world-all": Spec("Every method, on all test nodes", [*main, *rivals[1:]], p.GRAPHS, OPEN,
+                        GRAPHS, (*NODE[:3], *OPEN[:4]), mean_only=True),
+        "open-world-all": Spec("Every method, on all test nodes", [*main, *rivals[1:]], GRAPHS, OPEN,
                                mean_only=True),
-        "open-world": Spec("All test nodes, graph by graph", rivals, p.GRAPHS, OPEN),
-        "open-world-id": Spec("ID test nodes alone", [("paper", "gcn"), *rivals], p.GRAPHS,
+        "open-world": Spec("All test nodes, graph by graph", rivals, GRAPHS, OPEN),
+        "open-world-id": Spec("ID test nodes alone", [("paper", "gcn"), *rivals], GRAPHS,
                               (*NODE, "nll_ratio")),
-        "open-world-share": Spec("The share of unknown nodes", rivals[2:], p.GRAPHS,
+        "open-world-share": Spec("The share of unknown nodes", rivals[2:], GRAPHS,
                                  ("ood_share", "true_ood_share", "share_covered", "share_width")),
         "open-world-parts": Spec("Leaving out one part", _in("paper", "open-world", *p.OPEN_PARTS, "gcn+ts"),
-                                 p.GRAPHS, (*OPEN, "nll"), mean_only=True),
-        "open-world-stress": Spec("Other labellings, and no OOD nodes", stress, p.GRAPHS, stressed,
+                                 GRAPHS, (*OPEN, "nll"), mean_only=True),
+        "open-world-stress": Spec("Other labellings, and no OOD nodes", stress, GRAPHS, stressed,
                                   mean_only=True),
     }
     # fmt: on
