@@ -14,7 +14,7 @@ from gcso.graph import normalise
 from gcso.links.network import Network
 from gcso.links.pairs import LinkGraph
 from gcso.matrices import Dense, Matrix, Sparse, matmul
-from gcso.models.training import Params, adam, descend, frozen, glorot, learnable, train
+from gcso.models.training import Params, adam, frozen, glorot, learnable, train
 from gcso.runtime import Device, resolve_device, seeded
 from gcso.storage import Estimator
 
@@ -47,7 +47,7 @@ class EdgeDeltaUQ(Estimator):
         anchors: K, the number of anchors that predictions average over.
         epochs, patience: The weights with the best validation AUROC are kept.
         mask_rate, reconstruction: v3's share of masked nodes, and the weight of its loss.
-        batch_size: Pairs decoded at once in prediction.
+        batch_size: Pairs decoded at once; by default what suits the device.
     """
 
     variant: str = "v2"
@@ -62,7 +62,7 @@ class EdgeDeltaUQ(Estimator):
     lr: float = 0.01
     mask_rate: float = 0.15
     reconstruction: float = 0.1
-    batch_size: int = 2**14
+    batch_size: int | None = None
     device: Device = "auto"
 
     def _network(self, features: int) -> Network:
@@ -88,26 +88,23 @@ class EdgeDeltaUQ(Estimator):
         target = torch.cat([torch.ones(count, device=device), torch.zeros(count, device=device)])
         val_pairs = torch.cat([held_out.pairs[:, held_out.labels == k] for k in (0, 1)], 1)
         val_negatives = int((~held_out.labels).sum())
-        shuffles, inside = self._shuffles(graph), self.variant in ("v2", "v3")
+        shuffles = self._shuffles(graph)
 
         def step() -> None:
-            shown = None
+            shown, shuffle = None, shuffles[:1]
+            if self.variant in ("v2", "v3"):
+                shuffle = torch.rand(1, graph.num_nodes, device=device).argsort()
             if self.variant == "v3":
                 shown = torch.rand(graph.num_nodes, 1, device=device).ge_(self.mask_rate)
-            shuffle = (
-                torch.rand(1, graph.num_nodes, device=device).argsort() if inside else shuffles[:1]
-            )
-            h, anchor = next(network.embed(p, a_hat, x, shuffle, shown)), None
-            if self.variant == "v1":
-                anchor = h.detach().index_select(
-                    0, torch.randint(len(h), (2 * count,), device=device)
-                )
+            h = next(network.embed(p, a_hat, x, shuffle, shown))
             pairs = torch.cat([links, free[torch.randint(free.count, (count,), device=device)]], 1)
-            loss = F.binary_cross_entropy_with_logits(network.decode(p, h, pairs, anchor), target)
+            optimiser.zero_grad()
+            loss = (h * self._pull(network, p, h.detach(), pairs, target)).sum()
             if shown is not None:
                 error, masked = reconstruction_error(h, p["back"], x), 1 - shown[:, 0]
                 loss = loss + self.reconstruction * (error @ masked) / masked.sum().clamp(min=1)
-            descend(optimiser, loss)
+            loss.backward()
+            optimiser.step()
 
         def one_minus_auroc() -> Tensor:
             score = mean_logit(self._decode(network, p, a_hat, x, shuffles, val_pairs))
@@ -129,6 +126,28 @@ class EdgeDeltaUQ(Estimator):
         self.params_ = frozen(p)
         return self
 
+    def _batch(self, device: torch.device) -> int:
+        return self.batch_size or (2**18 if device.type == "cuda" else 2**11)
+
+    def _pull(
+        self, network: Network, p: Params, h: Tensor, pairs: Tensor, target: Tensor
+    ) -> Tensor:
+        """The gradient of the pairs' mean cross-entropy in h. The decoder's own accumulates.
+
+        It is taken in batches that stay in the processor's cache.
+        """
+        pull, size = torch.zeros_like(h), self._batch(h.device)
+        for batch, y in zip(pairs.split(size, 1), target.split(size), strict=True):
+            ends = [h.index_select(0, nodes).requires_grad_() for nodes in batch]
+            anchor = None
+            if self.variant == "v1":
+                anchor = h.index_select(0, torch.randint(len(h), y.shape, device=h.device))
+            logits = network.decode(p, ends[0], ends[1], anchor)
+            logits.backward((logits.detach().sigmoid() - y) / len(target))
+            for nodes, end in zip(batch, ends, strict=True):
+                pull.index_add_(0, nodes, end.grad)  # type: ignore[arg-type]
+        return pull
+
     def _shuffles(self, graph: LinkGraph) -> Tensor:
         """The anchors of prediction: K shuffles of the nodes, fixed by the seed."""
         rng, passes = torch.Generator().manual_seed(self.seed), self.anchors
@@ -139,10 +158,11 @@ class EdgeDeltaUQ(Estimator):
     def _decode(
         self, network: Network, p: Params, a_hat: Sparse, x: Matrix, shuffles: Tensor, pairs: Tensor
     ) -> Tensor:
-        rows, batches = [], pairs.split(self.batch_size, 1)
+        rows, batches = [], pairs.split(self._batch(pairs.device), 1)
         for h, shuffle in zip(network.embed(p, a_hat, x, shuffles), shuffles, strict=True):
             anchor = h[shuffle[:1]] if self.variant == "v1" else None  # one for all pairs
-            rows.append(torch.cat([network.decode(p, h, batch, anchor) for batch in batches]))
+            ends = ((h.index_select(0, u), h.index_select(0, v)) for u, v in batches)
+            rows.append(torch.cat([network.decode(p, u, v, anchor) for u, v in ends]))
         return torch.stack(rows)
 
     def anchor_logits(self, data: Any) -> Tensor:

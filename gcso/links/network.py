@@ -90,19 +90,17 @@ class Network:
         for shuffle in shuffles:
             yield propagate(own + other.index_select(0, shuffle), self.depth, self.layers)
 
-    def decode(self, p: Params, h: Tensor, pairs: Tensor, anchor: Tensor | None) -> Tensor:
-        """One logit per pair, the same in either order."""
-        u, v = h.index_select(0, pairs[0]), h.index_select(0, pairs[1])
+    def decode(self, p: Params, u: Tensor, v: Tensor, anchor: Tensor | None) -> Tensor:
+        """One logit per pair of embeddings, the same in either order."""
         if self.decoder == "dot":
             return torch.linalg.vecdot(u, v)
         bias = p["pair_bias"]
         if anchor is not None:
             anchor = anchor.detach()
             u, v, bias = u - anchor, v - anchor, bias + matmul(anchor, p["anchor"])
-        inputs = (
-            [u * v] if self.decoder != "concat" else [torch.cat(e, 1) for e in ([u, v], [v, u])]
-        )
-        hidden = [matmul(features, p["pair"]) + bias for features in inputs]
-        if self.decoder == "linear":
-            return hidden[0][:, 0]
-        return torch.stack([(each.relu() @ p["out"] + p["bias"])[:, 0] for each in hidden]).mean(0)
+        if self.decoder == "concat":
+            orders = torch.stack([torch.cat([u, v], 1), torch.cat([v, u], 1)])
+            hidden = matmul(orders.flatten(0, 1), p["pair"]).unflatten(0, (2, len(u))) + bias
+            return (hidden.relu_() @ p["out"] + p["bias"]).mean(0)[:, 0]
+        hidden = matmul(u * v, p["pair"]) + bias
+        return (hidden if self.decoder == "linear" else hidden.relu_() @ p["out"] + p["bias"])[:, 0]
