@@ -15,7 +15,7 @@ def as_tensor(value: Any) -> Tensor:
     if hasattr(value, "as_tensor"):  # PyG's EdgeIndex
         return value.as_tensor()
     if isinstance(value, Tensor):
-        return value.detach()
+        return value.clone() if value.is_inference() else value.detach()
     if scipy.sparse.issparse(value):
         coo = value.tocoo()
         index = torch.from_numpy(np.stack(coo.coords)).long()

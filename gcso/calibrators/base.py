@@ -28,14 +28,12 @@ class Calibrator(Estimator):
     input: str = "logits"
 
     def fit(self, logits: Any, data: Any) -> Self:
-        z, graph = self._read(logits, data)
-        graph.require("val")
-        if int(graph.y.max()) >= z.shape[1]:
-            raise ValueError(
-                f"y holds class {int(graph.y.max())}, but the model has {z.shape[1]} outputs."
-            )
-        with seeded(getattr(self, "seed", 0), graph.device):
-            self._fit(z.clone(), graph)
+        with seeded(getattr(self, "seed", 0), self._device()):
+            z, graph = self._read(logits, data)
+            graph.require("val")
+            if (label := int(graph.y.max())) >= z.shape[1]:
+                raise ValueError(f"y holds class {label}, but the model has {z.shape[1]} outputs.")
+            self._fit(z, graph)
         self.num_classes_ = z.shape[1]
         return self
 
@@ -55,8 +53,11 @@ class Calibrator(Estimator):
     def _predict(self, z: Tensor, graph: Graph) -> Tensor:
         raise NotImplementedError
 
+    def _device(self) -> torch.device:
+        return resolve_device(getattr(self, "device", "cpu"))
+
     def _read(self, logits: Any, data: Any) -> tuple[Tensor, Graph]:
-        graph = Graph(data, resolve_device(getattr(self, "device", "cpu")))
+        graph = Graph(data, self._device())
         z = as_logits(logits, self.input)
         if len(z) != graph.num_nodes:
             raise ValueError(

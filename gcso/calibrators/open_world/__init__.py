@@ -64,9 +64,7 @@ class OpenWorldCalibrator(Calibrator):
                 if balance:
                     popularity = familiarity.popularity(graph, probs, unknowns.known.float())
                 score = scorer(popularity, balance)
-                unknowns = estimate_unknowns(
-                    score, probs, popularity, graph, self.without != "gate"
-                )
+                unknowns = estimate_unknowns(score, probs, popularity, graph, self.without)
         self._fit_classes(columns, unknowns.known.float(), popularity, graph)
         self.known_, self.ood_share_ = unknowns.known, unknowns.share
         self.ood_share_interval_, self.graph_ = list(unknowns.interval), _identity(graph)

@@ -52,17 +52,20 @@ def memberships(embedding: Tensor, sizes: tuple[int, ...] = (8, 16, 32)) -> Tens
 
 
 def popularity(graph: Graph, probs: Tensor, known: Tensor) -> Tensor:
-    """Each node's relative chance of being labelled, as a fitted power of its log degree."""
-    mass = probs * known[:, None]
-    degree = (graph.adjacency.pattern.counts.float().log() + 0.5).log()
-    degree = (degree - degree.mean()) / (degree.std() + 1e-6)
-    levels, level = degree.unique(return_inverse=True)
-    pooled = torch.zeros(len(levels), mass.shape[1]).index_add_(0, level, mass)
-    counts = graph.y[graph.labelled].bincount(minlength=mass.shape[1]).float()
-    power = torch.linspace(-0.5, 1.5, 41)
-    totals = (power.outer(levels).exp() @ pooled + 1e-9).log()
-    log_posterior = power * degree[graph.labelled].sum() - totals @ counts - (power / 0.3) ** 2 / 2
-    return (power[log_posterior.argmax()] * degree).exp()
+    """Each node's relative chance of being labelled, within its class.
+
+    It is a fitted power of the log degree, times a fitted factor for nodes with no neighbour.
+    """
+    sizes, level = graph.adjacency.pattern.counts.unique(return_inverse=True)
+    degree = (sizes.float().log() + 0.5).log()
+    degree = (degree - degree[level].mean()) / (degree[level].std() + 1e-6)
+    power, alone = torch.cartesian_prod(torch.linspace(-0.5, 1.5, 41), torch.arange(-6, 2, 0.5)).T
+    log_chance = power.outer(degree) + alone.outer(sizes == 1)
+    pooled = torch.zeros(len(sizes), probs.shape[1]).index_add_(0, level, probs * known[:, None])
+    counts = graph.y[graph.labelled].bincount(minlength=probs.shape[1]).float()
+    seen = level[graph.labelled].bincount(minlength=len(sizes)).float()
+    log_likelihood = log_chance @ seen - (log_chance.exp() @ pooled + 1e-9).log() @ counts
+    return log_chance[(log_likelihood - (power / 0.3) ** 2 / 2 - alone.abs()).argmax()].exp()[level]
 
 
 class Scorer:
@@ -96,7 +99,9 @@ class Scorer:
             shares = _level(between, self.counts.float())
         score = self.coordinates @ (self.whiten @ (shares @ mu))
         score[self.nodes] += shares[y] * (own - (self.phi * mu[y]).sum(1))
-        return score
+        # Nodes that are seldom labelled for their degree are not unfamiliar on that account.
+        chance = popularity.log() - popularity.log().mean()
+        return score - chance * (chance * score).mean() / (chance.square().mean() + 0.1)
 
     def _by_class(self, values: Tensor) -> Tensor:
         return torch.zeros(len(self.counts), values.shape[1]).index_add_(0, self.y, values)

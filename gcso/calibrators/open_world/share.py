@@ -28,7 +28,7 @@ class Unknowns(NamedTuple):
 
 
 def estimate_unknowns(
-    score: Tensor, probs: Tensor, popularity: Tensor, graph: Graph, gate: bool = True
+    score: Tensor, probs: Tensor, popularity: Tensor, graph: Graph, without: str | None
 ) -> Unknowns:
     """`probs` is P(class | known), and `popularity` each node's relative chance of a label."""
     unlabelled, y, classes = graph.y < 0, graph.y[graph.labelled], probs.shape[1]
@@ -39,13 +39,15 @@ def estimate_unknowns(
     vouched = probs[:, counts == 0].sum(1).clamp(max=1)
     mass = torch.zeros(len(LEVELS), classes)
     mass.index_add_(0, level[unlabelled], (probs * popularity[:, None])[unlabelled])
+    if without == "balance":
+        mass, counts = mass.sum(1, keepdim=True), counts.sum(0, keepdim=True)
     density = level[unlabelled].bincount(minlength=len(LEVELS)) / unlabelled.sum()
     seen = level[graph.labelled].bincount(minlength=len(LEVELS)).float()
 
     separation, error = _known_classes_differ_by(probs[graph.val], graph.y[graph.val])
     curves = _curves(density, separation)
     prior = _prior(curves, density)
-    none = PRIOR_OF_NONE * gate
+    none = 0.0 if without == "gate" else PRIOR_OF_NONE
     curves = torch.cat([torch.ones(1, len(LEVELS)), curves]).double()
     log_prior = torch.cat([torch.tensor([none]), (1 - none) * prior]).log()
     log_likelihood = (

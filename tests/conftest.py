@@ -1,0 +1,25 @@
+import os
+
+import pytest
+import torch
+
+from gcso.data.benchmarks import BENCHMARKS
+from gcso.data.sources import DataUnavailable
+
+os.environ["GCSO_OFFLINE"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture
+def needs():
+    """Skips a test whose benchmark is not at hand. Where GCSO_REQUIRE_DATA is set, it fails."""
+
+    def check(name):
+        try:
+            BENCHMARKS[name].fetch()
+        except DataUnavailable:
+            if os.environ.get("GCSO_REQUIRE_DATA"):
+                raise
+            pytest.skip(f"the {name} files are not in GCSO_DATA")
+
+    return check
