@@ -48,7 +48,7 @@ def calibrate(
     seed: int = 0,
     device: Device = "auto",
 ) -> Calibration:
-    """Calibrate the graph in two tables. Files are written only if `out` is given, and all went well.
+    """Calibrate the graph in two tables. With `out`, write the results there.
 
     The arguments are the command's options. `columns` renames columns, as in {"id": "paper"}.
     """
@@ -137,7 +137,8 @@ def _complete_split(nodes: Nodes, seed: int) -> None:
     if nodes.val.sum() < FEWEST_VALIDATION_ROWS or len(nodes.classes) < 2:
         fail(
             f"too few labels: there are {nodes.val.sum()} validation rows and {len(nodes.classes)} "
-            f"classes, and it takes {FEWEST_VALIDATION_ROWS} and 2. Label more nodes, or mark more as val."
+            f"classes, and it takes {FEWEST_VALIDATION_ROWS} and 2. Label more nodes, or mark "
+            "more as val."
         )
     untrained = np.setdiff1d(range(len(nodes.classes)), nodes.y[nodes.train])
     if nodes.outputs is None and len(untrained):

@@ -5,6 +5,7 @@ import torch
 
 from gcso.data.benchmarks import BENCHMARKS
 from gcso.data.sources import DataUnavailable
+from gcso.experiments.registry import METHODS
 
 os.environ["GCSO_OFFLINE"] = "1"
 torch.set_num_threads(1)
@@ -23,3 +24,13 @@ def needs():
             pytest.skip(f"the {name} files are not in GCSO_DATA")
 
     return check
+
+
+@pytest.fixture
+def registry():
+    """Takes back the methods and graphs that a test registers."""
+    before = dict(METHODS), dict(BENCHMARKS)
+    yield
+    for table, entries in zip((METHODS, BENCHMARKS), before, strict=True):
+        table.clear()
+        table.update(entries)

@@ -4,6 +4,8 @@ import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
+import gcso
+
 
 def masks(nodes, train, val):
     index = torch.arange(nodes)
@@ -31,21 +33,23 @@ def overconfident_logits(data, seed=0):
     return 4 * (noise + 1.3 * torch.eye(classes)[data.y])
 
 
-def harmful_ood(seed=0, known=300):
-    """Each ID node has one ID neighbour of its class, and one OOD neighbour of loud noise."""
-    rng = torch.Generator().manual_seed(seed)
-    nodes = torch.arange(known)
-    y = nodes // 2 % 2
-    signal = (2.0 * y - 1)[:, None] + 0.3 * torch.randn(known, 1, generator=rng)
-    noise = 4 * torch.randn(known, 1, generator=rng)
-    ood = torch.arange(2 * known) >= known
-    x = torch.cat([torch.cat([signal, noise]), ood[:, None].float().expand(-1, 3)], 1)
-    edges = torch.cat([nodes.view(-1, 2).T, torch.stack([nodes, nodes + known])], 1)
-    y = torch.cat([y, torch.full((known,), -1)])
-    return Data(x, to_undirected(edges), y=y, ood_mask=ood, **masks(2 * known, 100, 100))
+def harmful_ood(seed=0, hubs=400, classes=8):
+    """Each labelled node and its ID leaf tell its class. Its OOD leaf tells a random class, often
+    louder. What marks the three roles is too faint for the GCN to use."""
+    rng, hub = torch.Generator().manual_seed(seed), torch.arange(hubs)
+    y, lie = hub % classes, torch.randint(classes, (hubs,), generator=rng)
+    told, role = 3 * torch.eye(classes), torch.arange(3).repeat_interleave(hubs)
+    signal = torch.cat([told[y], told[y], 4 * torch.rand(hubs, 1, generator=rng) * told[lie]])
+    x = torch.cat([signal, 1e-3 * torch.eye(3)[role].repeat(1, 4)], 1)
+    edges = to_undirected(torch.stack([hub.repeat(2), torch.arange(hubs, 3 * hubs)]))
+    y = torch.cat([y, y, torch.full((hubs,), -1)])
+    return Data(x, edges, y=y, ood_mask=role == 2, **masks(3 * hubs, hubs // 2, hubs // 2))
 
 
-def ood_edge_gap(data, edge_index, weight):
-    """Mean weight of edges between ID nodes, minus that of edges with one OOD end."""
-    ends, loop = data.ood_mask[edge_index].sum(0), edge_index[0] == edge_index[1]
-    return float(weight[(ends == 0) & ~loop].mean() - weight[ends == 1].mean())
+def learned_gap(seed, **options):
+    """GCSO's mean weight of ID edges, minus that of OOD edges, on the planted graph."""
+    data = harmful_ood(seed)
+    fitted = gcso.GCSO(seed=seed, episodes=300, epochs=20, edges=3, **options).fit(data)
+    (u, v), weight = fitted.edge_index_, fitted.edge_weight_
+    ood = data.ood_mask[u] | data.ood_mask[v]
+    return float(weight[(u != v) & ~ood].mean() - weight[(u != v) & ood].mean())

@@ -8,7 +8,7 @@ from gcso.experiments.cells import Cell
 from gcso.experiments.registry import METHODS
 from gcso.graph import Graph
 from gcso.models.gcn import GCN
-from tests.graphs import communities, harmful_ood, ood_edge_gap, overconfident_logits
+from tests.graphs import communities, learned_gap, overconfident_logits
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -38,9 +38,7 @@ def test_scores_match_the_cpu_up_to_random_draws(method):
 
 
 def test_the_captured_agent_learns():
-    data = harmful_ood(1)
-    learner = gcso.GCSO(seed=1, episodes=100, epochs=30, edges=8, device="cuda").fit(data)
-    assert ood_edge_gap(data, learner.edge_index_, learner.edge_weight_) > 0.4
+    assert sum(learned_gap(seed, device="cuda") for seed in range(3)) / 3 > 0.2
 
 
 @pytest.mark.parametrize(

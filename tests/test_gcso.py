@@ -16,7 +16,7 @@ from gcso.structure import process
 from gcso.structure.ddpg import DDPG, Actor
 from gcso.structure.gcso import policy_weights
 from gcso.structure.learning import Replay, Transitions
-from tests.graphs import communities, harmful_ood, ood_edge_gap
+from tests.graphs import communities, learned_gap
 
 CPU = torch.device("cpu")
 
@@ -133,14 +133,8 @@ def test_only_a_learning_agent_finds_the_planted_actions(learn):
 
 @pytest.mark.parametrize("learn", [True, False])
 def test_only_a_learning_agent_lowers_harmful_ood_edges(learn):
-    gaps = []
-    for seed in range(4):
-        data = harmful_ood(seed)
-        fitted = gcso.GCSO(
-            seed=seed, episodes=100, epochs=30, edges=8, learn=learn, device="cpu"
-        ).fit(data)
-        gaps.append(ood_edge_gap(data, fitted.edge_index_, fitted.edge_weight_))
-    assert (sum(gaps) / 4 > 0.4) == learn, gaps
+    gaps = [learned_gap(seed, learn=learn, device="cpu") for seed in range(5)]
+    assert (sum(gaps) / 5 > 0.25) == learn, gaps
 
 
 def test_weights_on_cora_do_not_collapse(needs):

@@ -45,7 +45,7 @@ class Benchmark:
             return " ".join(s.sha256 or sha256(fetch(s)) for s in sources(self.folder))
         raw = self.raw()
         x = sp.coo_array(raw.x)
-        return fingerprint(*map(as_tensor, (x.data, *np.int64([*x.coords]), raw.edge_index, raw.y)))
+        return fingerprint(*map(as_tensor, (x.data, np.stack(x.coords), raw.edge_index, raw.y)))
 
 
 @lru_cache(maxsize=2)
@@ -99,7 +99,7 @@ def register_dataset(name: str, data: Any, id_classes: Sequence[int]) -> None:
     if len(y) != len(x) or (y < 0).any() or getattr(data, "edge_weight", None) is not None:
         raise ValueError("A benchmark needs a label for every node, and no edge_weight.")
     edges = as_pairs(data.edge_index, len(x), "edge_index").cpu()
-    raw = Raw(*(part.numpy().copy() for part in (x, edges, y)))
+    raw = Raw(x.numpy().copy(), edges.numpy().copy(), y.numpy().copy())
     BENCHMARKS[name] = Benchmark(name, lambda paths: raw, tuple(id_classes))
 
 

@@ -76,7 +76,8 @@ class Table:
                 self.fail(f"it is over the limit of {MAX_TEXT_BYTES:,} bytes of text. Use Parquet.")
         names = self._find_header(expected)
         self._limit(lines - 100, len(names))
-        skipped, ragged = [], []
+        skipped: list[Any] = []
+        ragged: list[Any] = []
 
         def on_ragged_row(row: Any) -> str:
             (ragged if row.text.strip(f' \t"{self.delimiter}') else skipped).append(row)
@@ -104,9 +105,9 @@ class Table:
             if not ragged:
                 raise
             raise ValueError(
-                f"{self.path}, row {ragged[0].number}: it has {ragged[0].actual_columns} cells, but "
-                f"the header has {len(names)}. Fill or delete the row, and put quotes around any "
-                f"cell that holds {self.delimiter!r}."
+                f"{self.path}, row {ragged[0].number}: it has {ragged[0].actual_columns} cells, "
+                f"but the header has {len(names)}. Fill or delete the row, and put quotes around "
+                f"any cell that holds {self.delimiter!r}."
             ) from None
         numbers = self.header_row + 1 + np.arange(len(table) + len(skipped))
         self.rows = np.delete(numbers, [row.number - numbers[0] for row in skipped])
@@ -214,7 +215,8 @@ class Table:
             index = pc.index(pc.match_substring(column, ","), True).as_py()
             self.fail(
                 f"the comma in {column[index].as_py()!r} (column {self.names[name]!r}) could mark "
-                "decimals or thousands. Use one decimal mark throughout, and no thousands separator.",
+                "decimals or thousands. Use one decimal mark throughout, and no thousands "
+                "separator.",
                 index,
             )
         return columns | {name: pc.replace_substring(c, ",", ".") for name, c in commas.items()}

@@ -109,7 +109,8 @@ class Nodes:
         if unknown and unknown not in values:
             self.table.fail(f"no node has the label {unknown!r}. Check --unknown-label.")
         given = [value for value in dict.fromkeys(values) if value not in ("", unknown, blank)]
-        fixed, spelling = list(saved or modelled), {}
+        fixed = list(saved or modelled)
+        spelling: dict[str, str] = {}
         for label in given:
             problem = None
             if spelling.setdefault(key(label), label) != label:
@@ -141,8 +142,8 @@ class Nodes:
         self.classes = [spelling.get(key(name), name) for name in fixed] or ordered
         if len(self.classes) > MAX_CLASSES or len(self.classes) * len(codes) > MAX_PROBABILITIES:
             self.table.fail(
-                f"it is over the limit of {MAX_CLASSES:,} classes and {MAX_PROBABILITIES:,} nodes × "
-                "classes. Merge classes, or use a subgraph."
+                f"it is over the limit of {MAX_CLASSES:,} classes and {MAX_PROBABILITIES:,} nodes "
+                "× classes. Merge classes, or use a subgraph."
             )
         number = {name: index for index, name in enumerate(self.classes) if name in given}
         self.y = np.array([number.get(value, -1) for value in values])[codes]
@@ -251,8 +252,9 @@ def _read_weights(table: Table, column: str, earliest: Array) -> Array:
         )
     if (row := _first(weight != weight[earliest])) is not None:
         table.fail(
-            f"the weight {weight[row]:g} conflicts with {weight[earliest[row]]:g} for the same edge "
-            f"in row {table.rows[earliest[row]]}. Keep one, or pass --directed if direction matters.",
+            f"the weight {weight[row]:g} conflicts with {weight[earliest[row]]:g} for the same "
+            f"edge in row {table.rows[earliest[row]]}. Keep one, or pass --directed if direction "
+            "matters.",
             row,
         )
     return weight

@@ -35,7 +35,7 @@ class Stage:
 
     def resolve(self, dataset: str, changes: Settings, budget: Mapping[str, int]) -> "Stage":
         """This stage with every setting spelled out. `budget` caps the settings that it names."""
-        defaults = {
+        defaults: Settings = {
             name: parameter.default
             for name, parameter in self.parameters.items()
             if isinstance(parameter.default, int | float | str | tuple | None)

@@ -102,8 +102,8 @@ class Calibration:
             )
         interval = getattr(calibrator, "ood_share_interval_", None)
         said = [
-            f"An estimated {vars(calibrator)['ood_share_']:.0%} of the nodes outside train and val are of "
-            "no known class"
+            f"An estimated {vars(calibrator)['ood_share_']:.0%} of the nodes outside train and "
+            "val are of no known class"
             + (f" (90% interval: {interval[0]:.0%} to {interval[1]:.0%})." if interval else "."),
             "Labelled nodes are all of known classes, so p_unknown cannot be checked from them.",
         ]
@@ -112,7 +112,8 @@ class Calibration:
             area := metrics.auroc(self.p_unknown[rows], nodes.unknown[rows]) if rows.any() else None
         ) is not None:
             said.append(
-                f"Against the {nodes.unknown.sum():,} nodes marked as unknown, p_unknown has an AUROC of {area:.1%}."
+                f"Against the {nodes.unknown.sum():,} nodes marked as unknown, p_unknown has an "
+                f"AUROC of {area:.1%}."
             )
         if (nodes.unknown & nodes.test).any():
             rows = nodes.test & ((nodes.y >= 0) | nodes.unknown)
@@ -120,8 +121,9 @@ class Calibration:
                 self.known[rows], nodes.y[rows], nodes.unknown[rows], len(nodes.classes)
             )
             said.append(
-                f"Over all {rows.sum():,} test rows, with every prediction on an unknown node wrong, the ECE is "
-                f"{metrics.reliability(*top).error:.1%} (noise floor {metrics.noise_floor(top[0]):.1%})."
+                f"Over all {rows.sum():,} test rows, with every prediction on an unknown node "
+                f"wrong, the ECE is {metrics.reliability(*top).error:.1%} (noise floor "
+                f"{metrics.noise_floor(top[0]):.1%})."
             )
         return Note(*said)
 
@@ -138,7 +140,8 @@ class Calibration:
         )
         caption = (
             f"On {len(y):,} {which}, over the known classes, renormalised. ECE is the gap between "
-            "confidence and accuracy; the noise floor is what perfect calibration would show on so many rows."
+            "confidence and accuracy; the noise floor is what perfect calibration would show on "
+            "so many rows."
         )
         return Table(
             caption, ["", "Accuracy", "ECE", "Noise floor", "NLL", "Brier"], [Group("", rows)]

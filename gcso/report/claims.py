@@ -250,7 +250,8 @@ def summary(study: Study) -> Note:
                     )
         if any(by_majority.values()):
             said += [
-                f"Holds on most graphs ({source.label}): {'; '.join(by_majority[HOLDS]) or 'none'}.",
+                f"Holds on most graphs ({source.label}): "
+                f"{'; '.join(by_majority[HOLDS]) or 'none'}.",
                 f"Does not hold on most graphs: {'; '.join(by_majority[FAILS]) or 'none'}.",
                 f"The other {len(by_majority[CLOSE])} claims are mixed, or too close to call.",
             ]
@@ -266,13 +267,16 @@ def advice(study: Study) -> Note:
     ]
     source, said = study.committed, []
     for need, metric, methods, simplest in needs:
-        graphs = [graph for graph in GRAPHS if source.records("paper", graph, simplest)]
+        graphs = [
+            graph for graph in GRAPHS if all(source.records("paper", graph, m) for m in methods)
+        ]
         found = {m: per_seed(source, ("paper", m), graphs, metric) for m in methods}
         if means := {method: float(np.mean(values)) for method, values in found.items() if values}:
             best, unit = min(means, key=means.__getitem__), "%" * (metric in PERCENT)
             said.append(
-                f"{need}: {METHODS[best].title} has the lowest mean {NAMES[metric]} in the committed "
-                f"run, {number(metric, means[best])}{unit} against "
-                f"{number(metric, means[simplest])}{unit} for {METHODS[simplest].title}."
+                f"{need}: of {len(means)} methods, {METHODS[best].title} has the lowest "
+                f"{NAMES[metric]}, {number(metric, means[best])}{unit} against "
+                f"{number(metric, means[simplest])}{unit} for {METHODS[simplest].title} "
+                f"(committed means over {len(graphs)} graphs)."
             )
     return Note(*said)

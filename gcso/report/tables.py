@@ -1,9 +1,10 @@
 """Every results table: our mean ± s.d. and seeds, beside the published value and noise floor."""
 
 import csv
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,13 @@ PERCENT = {
 }
 PLAIN = {
     "nll": "NLL", "brier": "Brier", "open_brier": "Open Brier", "nll_ratio": "NLL ÷ temperature's",
-    "weight_mean": "Mean weight", "weight_sd": "Weights' s.d.", "rare_ratio": "Forecast ÷ true rate",
+    "weight_mean": "Mean weight", "weight_sd": "Weights' s.d.",
+    "rare_ratio": "Forecast ÷ true rate",
 }
 # fmt: on
 NAMES = PERCENT | PLAIN
 NODE = ("accuracy", "ece", "ece_floor", "nll")
-LINK = ("aupr", "ece", "ece_floor", "brier")
+LINK = ("aupr", "ece", "ece_floor", "brier", "val_aupr")
 OPEN = ("open_ece", "open_ece_floor", "open_brier", "ood_auroc", "accuracy")
 Row = tuple[str, str]  # setting, method
 
@@ -47,10 +49,11 @@ Row = tuple[str, str]  # setting, method
 class Spec:
     caption: str
     rows: Sequence[Row]
-    graphs: Sequence[str]
-    metrics: Sequence[str] = NODE
+    metrics: Sequence[str]
+    graphs: Sequence[str] = GRAPHS
     published: Sequence[str] = ()  # tables of published.csv
-    mean_only: bool = False  # over the graphs
+    mean: bool = False  # over the graphs
+    by_graph: bool = True
 
 
 def _in(setting: str, *methods: str) -> list[Row]:
@@ -73,47 +76,45 @@ def specs() -> dict[str, Spec]:
         *_in("concat", "vanilla", "eduq-v1", "platt"),
     ]
     stressed = (*OPEN[:3], "accuracy", "ood_share", "true_ood_share")
+    choices = _in("paper", *p.PLAIN, "gats", "gcso", "gnnsafe", "open-world")
+    ablated = _in("paper", "gcso", "gcso-no-entropy", "gcso-no-indicator", *p.PLAIN)
+    released = _in("release-classes", *p.PLAIN, "gcso", "oodgat", "hyperu-gcn")
+    spread = ("spread_auroc", "doubt_auroc", "top_label_ece", "rescaled_ece", "rescaled_ece_floor")
+    share = ("ood_share", "true_ood_share", "share_covered", "share_width")
+    with_mean, mean_only = partial(Spec, mean=True), partial(Spec, mean=True, by_graph=False)
     # fmt: off
     return {
         "table-1": Spec("Table 1. The GCN on original and on oracle weights",
-                        _in("paper", *p.PLAIN, "oracle"), GRAPHS, published=["gcso-1"]),
+                        _in("paper", *p.PLAIN, "oracle"), NODE, GRAPHS, ["gcso-1"]),
         "with-and-without": Spec("The GCN and its calibrators, with and without OOD nodes",
-                                 presence, GRAPHS, (*NODE, "ece_over", "ece_under")),
-        "table-3": Spec("Table 3. Citation graphs and Chameleon", main, p.TABLE_3, published=["gcso-3"]),
-        "table-4": Spec("Table 4. The larger graphs", main, p.TABLE_4, published=["gcso-4"]),
-        "weights": Spec("The learned edge weights", weighted, GRAPHS,
+                                 presence, (*NODE, "ece_over", "ece_under")),
+        "table-3": Spec("Table 3. Citations and Chameleon", main, NODE, p.TABLE_3, ["gcso-3"]),
+        "table-4": Spec("Table 4. The larger graphs", main, NODE, p.TABLE_4, ["gcso-4"]),
+        "weights": Spec("The learned edge weights", weighted,
                         ("weight_mean", "weight_sd", "weight_auroc")),
-        "release-classes": Spec("With the ID classes of the authors' code",
-                                _in("release-classes", *p.PLAIN, "gcso", "oodgat", "hyperu-gcn"),
-                                ("citeseer", "cs"), published=["gcso-3", "gcso-4"]),
-        "table-5": Spec("Table 5. The reward's two terms",
-                        _in("paper", "gcso", "gcso-no-entropy", "gcso-no-indicator", *p.PLAIN),
-                        ("cora", "pubmed", "cs", "computers"), published=["gcso-5"]),
+        "release-classes": Spec("With the ID classes of the authors' code", released, NODE,
+                                ("citeseer", "cs"), ["gcso-3", "gcso-4"]),
+        "table-5": Spec("Table 5. The reward's two terms", ablated, NODE,
+                        ("cora", "pubmed", "cs", "computers"), ["gcso-5"]),
         "table-6": Spec("Table 6. GKDE on original and on GCSO's weights",
-                        _in("paper", "gkde", "gcso+gkde", "gcn+ts"), ("pubmed", "citeseer", "photo"),
-                        (*NODE, "ood_auroc", "ood_aupr"), ["gcso-6"]),
-        "links": Spec("Link prediction with a dot-product decoder", links, p.LINK_GRAPHS,
-                      (*LINK, "val_aupr"), ["eduq"]),
-        "link-heads": Spec("Link prediction with learned decoders", heads, p.LINK_GRAPHS,
-                           (*LINK, "val_aupr"), ["eduq"]),
-        "link-spread": Spec("What the spread over anchors adds", links[:5], p.LINK_GRAPHS,
-                            ("spread_auroc", "doubt_auroc", "top_label_ece", "rescaled_ece",
-                             "rescaled_ece_floor")),
+                        _in("paper", "gkde", "gcso+gkde", "gcn+ts"),
+                        (*NODE, "ood_auroc", "ood_aupr"), ("pubmed", "citeseer", "photo"),
+                        ["gcso-6"]),
+        "links": Spec("Links, with a dot-product decoder", links, LINK, p.LINK_GRAPHS, ["eduq"]),
+        "link-heads": Spec("Links, with learned decoders", heads, LINK, p.LINK_GRAPHS, ["eduq"]),
+        "link-spread": Spec("What the spread over anchors adds", links[:5], spread, p.LINK_GRAPHS),
         "rare-links": Spec("Fitted at 1:1, converted to 1:100 and scored at 1:100",
-                           _in("paper", *p.LINK_CALIBRATORS), p.LINK_GRAPHS, ("rare_ratio",)),
-        "summary": Spec("The main choices", _in("paper", *p.PLAIN, "gats", "gcso", "gnnsafe", "open-world"),
-                        GRAPHS, (*NODE[:3], *OPEN[:4]), mean_only=True),
-        "open-world-all": Spec("Every method, on all test nodes", [*main, *rivals[1:]], GRAPHS, OPEN,
-                               mean_only=True),
-        "open-world": Spec("All test nodes, graph by graph", rivals, GRAPHS, OPEN),
-        "open-world-id": Spec("ID test nodes alone", [("paper", "gcn"), *rivals], GRAPHS,
-                              (*NODE, "nll_ratio")),
-        "open-world-share": Spec("The share of unknown nodes", rivals[2:], GRAPHS,
-                                 ("ood_share", "true_ood_share", "share_covered", "share_width")),
-        "open-world-parts": Spec("Leaving out one part", _in("paper", "open-world", *p.OPEN_PARTS, "gcn+ts"),
-                                 GRAPHS, (*OPEN, "nll"), mean_only=True),
-        "open-world-stress": Spec("Other labellings, and no OOD nodes", stress, GRAPHS, stressed,
-                                  mean_only=True),
+                           _in("paper", *p.LINK_CALIBRATORS), ["rare_ratio"], p.LINK_GRAPHS),
+        "summary": mean_only("The main choices", choices, (*NODE[:3], *OPEN[:4])),
+        "open-world-all": mean_only("Every method, on all test nodes", [*main, *rivals[1:]], OPEN),
+        "open-world": Spec("All test nodes, graph by graph", rivals, OPEN),
+        "open-world-id": with_mean("ID test nodes alone", [("paper", "gcn"), *rivals],
+                                   (*NODE, "nll_ratio")),
+        "open-world-share": with_mean("The share of unknown nodes", rivals[2:], share),
+        "open-world-parts": mean_only("Leaving out one part",
+                                      _in("paper", "open-world", *p.OPEN_PARTS, "gcn+ts"),
+                                      (*OPEN, "nll")),
+        "open-world-stress": mean_only("Other labellings, and no OOD nodes", stress, stressed),
     }
     # fmt: on
 
@@ -133,7 +134,9 @@ def published() -> dict[tuple[str, str, str, str], tuple[float, float | None]]:
 
 def number(metric: str, mean: float, sd: float | None = None) -> str:
     scale, digits = (100, 2) if metric in PERCENT else (1, 3)
-    spread = "" if sd is None or metric.endswith("floor") else f" ± {scale * sd:.{digits}f}"
+    spread = (
+        "" if sd is None or metric.endswith(("floor", "covered")) else f" ± {scale * sd:.{digits}f}"
+    )
     return f"{scale * mean:.{digits}f}{spread}"
 
 
@@ -148,46 +151,39 @@ def table(study: Study, name: str) -> Table:
     """One of `specs()`, by name."""
     require_choice(name, specs(), "table")
     spec = specs()[name]
-    reported = {metric for table, _, _, metric in published() if table in spec.published}
     header = ["Method", *(["Source"] if study.plan else []), "Seeds"]
     for metric in spec.metrics:
-        header += [NAMES[metric], *([f"Published {NAMES[metric]}"] if metric in reported else [])]
-
-    def rows(graphs: Sequence[str], sources: Sequence[Source]) -> list[list[str]]:
-        lines = []
-        for row, source in ((row, source) for row in spec.rows for source in sources):
-            columns = {metric: per_seed(source, row, graphs, metric) for metric in spec.metrics}
-            if not (seeds := max(map(len, columns.values()))):
-                continue
-            line = [_label(spec, row), *([source.label] if study.plan else []), str(seeds)]
-            for metric, values in columns.items():
-                sd = float(np.std(values, ddof=1)) if seeds > 1 and len(values) > 1 else None
-                sd = None if metric == "share_covered" else sd
-                line.append(number(metric, float(np.mean(values)), sd) if values else "")
-                if metric in reported:
-                    found = [
-                        published().get((t, graphs[0], row[1], metric)) for t in spec.published
-                    ]
-                    line.append(Styled("".join(number(metric, *f) for f in found if f), "faint"))
-            lines.append(line)
-        return lines
-
-    groups, graphs = [], study.graphs(spec.graphs)
-    for source in study.sources if name.startswith(("open-world", "summary")) else []:
-        have = [g for g in graphs if any(source.records(s, g, m) for s, m in spec.rows)]
-        if have and (spec.mean_only or len(have) > 1):
-            groups.append(Group(f"Mean over {', '.join(map(title, have))}", rows(have, [source])))
-    for graph in [] if spec.mean_only else graphs:
-        group = _group(study, graph, rows([graph], study.sources), spec.rows)
-        if group.rows or graph in spec.graphs:
-            groups.append(group)
+        header += [NAMES[metric], *([f"Published {NAMES[metric]}"] * _is_published(spec, metric))]
+    groups = _means(study, spec) if spec.mean else []
+    if spec.by_graph:
+        groups += filter(None, (_graph(study, spec, graph) for graph in study.graphs(spec.graphs)))
     plain = [NAMES[metric] for metric in spec.metrics if metric in PLAIN]
-    units = (
-        ""
-        if len(plain) == len(spec.metrics)
-        else " In percent" + (f", except {', '.join(plain)}." if plain else ".")
-    )
+    units = f" In percent, except {', '.join(plain)}." if plain else " In percent."
+    units = "" if len(plain) == len(spec.metrics) else units
     return Table(f"{spec.caption}. Mean ± s.d. over seeds.{units}", header, groups)
+
+
+def _is_published(spec: Spec, metric: str) -> bool:
+    return any(key[0] in spec.published and key[3] == metric for key in published())
+
+
+def _lines(
+    study: Study, spec: Spec, graphs: Sequence[str], sources: Sequence[Source]
+) -> list[list[str]]:
+    lines = []
+    for row, source in itertools.product(spec.rows, sources):
+        columns = {metric: per_seed(source, row, graphs, metric) for metric in spec.metrics}
+        if not (seeds := max(map(len, columns.values()))):
+            continue
+        line = [_label(spec, row), *([source.label] if study.plan else []), str(seeds)]
+        for metric, values in columns.items():
+            sd = float(np.std(values, ddof=1)) if len(values) > 1 else None
+            line.append(number(metric, float(np.mean(values)), sd) if values else "")
+            if _is_published(spec, metric):
+                found = (published().get((t, graphs[0], row[1], metric)) for t in spec.published)
+                line.append(Styled("".join(number(metric, *f) for f in found if f), "faint"))
+        lines.append(line)
+    return lines
 
 
 def _label(spec: Spec, row: Row) -> str:
@@ -195,16 +191,41 @@ def _label(spec: Spec, row: Row) -> str:
     return METHODS[row[1]].title + (f" · {SETTINGS[row[0]].title}" if several else "")
 
 
-def _group(study: Study, graph: str, rows: list[list[str]], cells: Sequence[Row]) -> Group:
-    """Where this run has not filled a graph's cells, say how to."""
-    group = Group(title(graph), rows)
-    if rows and (not study.plan or any(study.sources[0].records(s, graph, m) for s, m in cells)):
-        asked = study.plan.profile.methods if study.plan else None
-        if not asked or all(method in asked for _, method in cells):
-            return group
+def _means(study: Study, spec: Spec) -> list[Group]:
+    """Over a source's graphs; and, if some lack a method, over those that have them all."""
+    groups = []
+    for source in study.sources:
+        graphs = study.graphs(spec.graphs)
+        filled = {g: sum(bool(source.records(s, g, m)) for s, m in spec.rows) for g in graphs}
+        some = tuple(g for g in graphs if filled[g])
+        fullest = tuple(g for g in some if filled[g] == max(filled.values()))
+        for chosen in dict.fromkeys([some, fullest]):
+            if len(chosen) > spec.by_graph:
+                name = f"Mean over {', '.join(map(title, chosen))}"
+                groups.append(Group(name, _lines(study, spec, chosen, [source])))
+    return groups
+
+
+def _graph(study: Study, spec: Spec, graph: str) -> Group | None:
+    """A graph's rows. Where the freshest run has not filled them all, it says how to."""
+    group = Group(title(graph), _lines(study, spec, [graph], study.sources))
+    if not group.rows and graph not in spec.graphs:
+        return None
+    planned = {(b.setting, m) for b in p.blocks() if b.covers(graph) for m in b.methods}
+    rows = [row for row in spec.rows if row in planned]
+    if all(study.sources[0].records(s, graph, m) for s, m in rows):
+        return group
+    absent = [m for s, m in rows if not any(x.records(s, graph, m) for x in study.sources)]
     reason = study.plan.not_run.get(graph, "") if study.plan else ""
-    note = f"Not run. {reason}".strip() + " To run it:" if reason or not rows else "To rerun:"
-    return replace(group, note=note, command=f"gcso reproduce --profile paper --datasets {graph}")
+    if reason or not group.rows:
+        group.note = f"Not run. {reason}".strip() + " To run it:"
+    elif absent:
+        names = ", ".join(dict.fromkeys(METHODS[method].title for method in absent))
+        group.note = f"Not run: {names}. To run them:"
+    else:
+        group.note = "To rerun:"
+    group.command = f"gcso reproduce --profile paper --datasets {graph}"
+    return group
 
 
 def graph_sizes(study: Study) -> Table:

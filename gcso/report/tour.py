@@ -33,7 +33,7 @@ def trajectory(learner: GCSO, data: Data) -> Table:
                 *(f"{walk[k][step]:.3f}" for k in ("action", "reward")),
             ]
         )
-    caption = "Four of each state's standardised features are shown. The agent is not told which nodes are OOD."
+    caption = "Four features of each state are shown. The agent is not told who is OOD."
     return Table(caption, ["Step and edge", "State", "Action", "Reward"], [Group("", rows)])
 
 
