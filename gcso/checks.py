@@ -35,6 +35,12 @@ def require_finite(tensor: Tensor, name: str) -> None:
         raise ValueError(f"{name} holds NaN or infinity. Replace or remove those values.")
 
 
+def are_probabilities(p: Tensor) -> bool:
+    """Whether each row is a distribution, allowing for rounding; or, in one column, a chance."""
+    sums_to_one = p.shape[1] == 1 or (p.sum(1) - 1).abs().max() < 0.02
+    return bool(p.min() >= 0 and p.max() <= 1 + 1e-6 and sums_to_one)
+
+
 def require_choice(value: Any, valid: Iterable[Any], kind: str) -> None:
     valid = list(valid)
     if value not in valid:

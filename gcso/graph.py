@@ -72,7 +72,7 @@ class Graph:
     def _edge_weight(self, edges: int) -> Tensor:
         given = self._get("edge_weight", required=False)
         if given is None:
-            return torch.ones(edges, device=self.device)
+            return torch.ones(edges, dtype=torch.float32, device=self.device)
         weight = as_tensor(given).to(self.device, torch.float32)
         if weight.shape != (edges,):
             raise ValueError(f"edge_weight has shape {tuple(weight.shape)} for {edges} edges.")

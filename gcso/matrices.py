@@ -183,7 +183,7 @@ def pair_sums(u: Tensor, v: Tensor, width: int, weight: float = 1.0) -> Sparse:
     """The matrix that maps H to weight · (H[u] + H[v])."""
     col = torch.stack([u, v], 1).flatten()
     ptr = torch.arange(0, len(col) + 1, 2, device=col.device)
-    return Sparse(Pattern(ptr, col, width), torch.full(col.shape, weight, device=col.device))
+    return Sparse(Pattern(ptr, col, width), torch.full_like(col, weight, dtype=torch.float32))
 
 
 def dense_pays(shape: tuple[int, int], entries: int, device: torch.device) -> bool:

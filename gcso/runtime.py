@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
@@ -29,14 +30,25 @@ def device_name(device: torch.device) -> str:
 
 
 @contextmanager
+def float32_by_default() -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Give the block its own random stream, with gradients on, whatever the caller has set."""
+    """Give the block its own random stream, gradients and float32, whatever the caller set."""
     gpus = [device.index] if device.type == "cuda" else []
     with (
         torch.random.fork_rng(gpus, device_type="cuda"),
         torch.cuda.device(device.index if gpus else -1),
         torch.inference_mode(False),
         torch.enable_grad(),
+        float32_by_default(),
     ):
         torch.default_generator.manual_seed(int(seed))
         if gpus:
@@ -63,11 +75,12 @@ class Captured:
 
     Small graphs are bound by kernel launches, which a replay saves. The function must work in
     place on tensors that outlive it, with fixed shapes, and read nothing back to the host.
+    Graphs that are alive together need different `lane`s, since a lane has one cuBLAS workspace.
     """
 
-    def __init__(self, function: Callable[[], None], device: torch.device) -> None:
+    def __init__(self, function: Callable[[], None], device: torch.device, lane: str) -> None:
         self.function = function
-        self.stream = _side_stream(device) if device.type == "cuda" else None
+        self.stream = _side_stream(device, lane) if device.type == "cuda" else None
         self.graph: torch.cuda.CUDAGraph | None = None
         self.warm = False
 
@@ -96,11 +109,6 @@ class Captured:
             self.graph.capture_end()
 
 
-_STREAMS: dict[torch.device, torch.cuda.Stream] = {}
-
-
-def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """One stream per GPU, since each stream gets its own cuBLAS workspace and memory cache."""
-    if device not in _STREAMS:
-        _STREAMS[device] = torch.cuda.Stream(device)
-    return _STREAMS[device]
+@cache
+def _side_stream(device: torch.device, lane: str) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)

@@ -81,7 +81,7 @@ def calibrate(
     if not saved:
         calibrator.fit(outputs, data)
         vars(calibrator).update(classes_=table.classes, origin_=origin)
-    elif getattr(saved, "origin_", origin) != origin:
+    elif getattr(saved, "origin_", table.input) != origin:
         raise ValueError(
             f"{load} was fitted on another model's outputs. Give it the same kind of columns "
             "(logit_ or prob_) or, if the GCN was trained for it, the same files and seed."
@@ -92,7 +92,7 @@ def calibrate(
     after = known_columns(probs[checked], len(table.classes))
     if not checked.any() and not saved:
         checked, after = table.val, _cross_fit(calibrator, outputs, data, seed)
-    before = as_logits(outputs, table.input)[checked].softmax(1)
+    before = as_logits(outputs, table.input)[0][checked].softmax(1)
     result = Calibration(table, links, directed, calibrator, probs, checked, before, after)
     if out:
         _write(result, Path(out))

@@ -165,6 +165,8 @@ def put(table, row, column, value):
         ),
         (lambda n: n.to_csv().encode(), None, "column 1 has no name"),
         (lambda n: text(n).encode("utf-16"), None, "not UTF-8"),
+        (lambda n: b"id;label;pay\na;x;15.000\nb;y;900\n", None, "row 2: .*decimals or thousands"),
+        (lambda n: put(n, 239, "id", "Total"), None, "row 241: 'Total' looks like a row of totals"),
         (lambda n: b"", None, "no header"),
         (
             None,
@@ -233,6 +235,8 @@ def test_a_saved_calibrator_needs_no_labels_and_matches_classes_by_name(example,
     bare = nodes[[*nodes.columns[:-3].drop(["label", "split"]), *nodes.columns[:-4:-1]]]
     pd.testing.assert_frame_equal(run(bare, edges, "--load", saved), fitted)
     assert "not the graph" in run(nodes, edges[10:], "--load", saved, "--directed")
+    assert "another model" in run(nodes.iloc[:, :-3], edges, "--load", saved)
+    gcso.TemperatureScaling().fit(overconfident_logits(communities()), communities()).save(saved)
     assert "another model" in run(nodes.iloc[:, :-3], edges, "--load", saved)
 
 

@@ -57,6 +57,11 @@ def test_arrays_float_types_and_index_masks_give_the_same(make):
     other.update({"val_mask": np.flatnonzero(data.val_mask), "y": data.y[:, None].numpy()})
     for form in (logits.double().numpy(), logits.half(), logits.clone().requires_grad_()):
         torch.testing.assert_close(calibrated(make(), form, other).float(), expected)
+    torch.set_default_dtype(torch.float64)
+    try:
+        torch.testing.assert_close(calibrated(make(), logits, data), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
     with torch.inference_mode():
         torch.testing.assert_close(calibrated(make(), logits.clone(), data.clone()), expected)
 
@@ -65,7 +70,11 @@ def test_each_declared_input_works_and_undeclared_probabilities_do_not(make):
     data = communities()
     logits = overconfident_logits(data).double()
     expected = calibrated(make(), logits - logits.mean(1, keepdim=True), data)
-    for kind, outputs in (("probs", logits.softmax(1)), ("log_probs", logits.log_softmax(1))):
+    for kind, outputs in (
+        ("probs", logits.softmax(1)),
+        ("log_probs", logits.log_softmax(1)),
+        ("logits", logits.log_softmax(1)),
+    ):
         torch.testing.assert_close(
             calibrated(make(input=kind), outputs, data), expected, atol=1e-3, rtol=0
         )

@@ -16,6 +16,7 @@ from gcso.experiments import cells, grid, problems, profiles, records
 from gcso.experiments.cells import Cell
 from gcso.experiments.registry import METHODS
 from gcso.experiments.scoring import score_nodes
+from gcso.experiments.source import source_hash
 from gcso.experiments.stages import Stage
 
 SMALL = {"epochs": 10, "episodes": 2}
@@ -101,10 +102,11 @@ def test_results_are_the_same_for_any_number_of_jobs(tmp_path):
 
 
 def test_a_grid_resumes_shares_stages_and_survives_a_failure(tmp_path):
-    calls = {"structure": 0}
+    calls = tmp_path / "calls"
 
     def halve(data):
-        calls["structure"] += 1
+        with calls.open("a") as file:
+            file.write("x")
         return torch.full((data.num_edges,), 0.5)
 
     def broken(data, seed):
@@ -119,12 +121,42 @@ def test_a_grid_resumes_shares_stages_and_survives_a_failure(tmp_path):
     first, second = records.read_all(tmp_path)
     assert second["seconds"] >= first["seconds"]
     table = gcso.run_grid(["half", "half+ts"], **options)
-    assert calls["structure"] == 1
+    assert calls.read_text() == "x"
     assert list(table) == ["task", "setting", "dataset", "method", "seed", "metric", "value"]
     assert len((tmp_path / "results.csv").read_text().splitlines()) == len(table) + 1
     assert table.query("metric == 'ood_share'").value.isna().all()
     gcso.run_grid(["half"], **options, force=True)
-    assert calls["structure"] == 2
+    assert calls.read_text() == "xx"
+
+
+def test_a_cell_that_kills_its_worker_fails_alone(tmp_path):
+    gcso.register_method("fatal", model=lambda data: os._exit(1))
+    with pytest.raises(grid.GridError, match=r"1 runs failed.*\n.*fatal.*died"):
+        gcso.run_grid(["fatal", "gcn"], "digits", [0], tmp_path, jobs=2, device="cpu")
+    assert [record["method"] for record in records.read_all(tmp_path)] == ["gcn"]
+
+
+def test_a_folder_never_mixes_versions_or_devices(tmp_path):
+    for weight, seeds in ((0.5, 2), (0.7, 1)):
+        gcso.register_method("mine", structure=lambda d, w=weight: torch.full((d.num_edges,), w))
+        table = gcso.run_grid("mine", "digits", seeds, tmp_path, jobs=1, device="cpu")
+    assert len((tmp_path / "results.csv").read_text().splitlines()) == len(table) + 1
+    records.write(records.read_all(tmp_path)[0] | {"device": "A GPU"}, tmp_path)
+    with pytest.raises(ValueError, match="computed on A GPU"):
+        gcso.run_grid("mine", "digits", 2, tmp_path, device="cpu")
+
+
+@pytest.mark.parametrize(
+    "edit", ["CONFIG['w'] = 2", "SCALE += 1", "NET.bias.data += 1", "K = 4", "helper = lambda: 2"]
+)
+def test_editing_what_a_method_refers_to_changes_its_key(edit):
+    names = {"__name__": "mine", "torch": torch}
+    exec("CONFIG, SCALE, NET, K = {'w': 1}, torch.ones(1), torch.nn.Linear(1, 1), 3", names)
+    exec("helper = lambda: 1\nf = lambda d: (CONFIG, SCALE, NET, helper, [K for _ in d])", names)
+    before = source_hash(names["f"])
+    assert source_hash(names["f"]) == before
+    exec(edit, names)
+    assert source_hash(names["f"]) != before
 
 
 def test_the_key_covers_settings_data_versions_and_source(monkeypatch):

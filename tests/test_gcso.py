@@ -183,3 +183,10 @@ def test_a_users_model_serves_as_backbone_and_is_left_alone():
 def test_a_backbone_that_ignores_weights_is_refused(model):
     with pytest.raises(ValueError, match="edge weights"):
         gcso.GCSO(backbone=model, episodes=1, epochs=5).fit(communities())
+
+
+def test_a_backbone_that_ends_in_softmax_is_refused():
+    model = PlainGCN(12, 3)
+    model.register_forward_hook(lambda module, inputs, out: out.softmax(1))
+    with pytest.raises(ValueError, match="Remove its softmax"):
+        gcso.GCSO(backbone=model, episodes=1, epochs=5).fit(communities())

@@ -183,6 +183,14 @@ def test_platt_scaling_equals_scikit_learn(parts):
         gcso.PlattScaling().fit(logits.sigmoid(), val)
 
 
+def test_a_saturated_probability_is_scored_alike_in_any_batch(parts):
+    val = parts[1]
+    fitted, two = gcso.PlattScaling(input="probs").fit(0.2 + 0.6 * val.edge_label, val), val.clone()
+    two.edge_label_index = val.edge_label_index[:, :2]
+    first, second = (fitted.predict_proba([1.0, other], two) for other in (0.5, 0.99999))
+    assert first[0] == second[0] >= second[1]
+
+
 def test_walk_evidence_equals_dense_powers():
     graph = LinkGraph(gcso.split_links(communities(), 0.3)[1], CPU)
     a_hat, evidence = normalise(graph.adjacency).dense(), pair_evidence(graph)

@@ -17,7 +17,7 @@ from gcso.metrics import Array
 
 MAX_CELLS = 400_000_000
 MAX_TEXT_BYTES = 4_000_000_000
-_GROUPED = r"^[+-]?[1-9]\d{0,2},\d{3}$"  # 1,234 could be either
+_GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # as 1,234 or 1.234
 
 
 def key(name: str) -> str:
@@ -202,24 +202,31 @@ class Table:
         return np.ascontiguousarray(out.T)
 
     def _with_decimal_points(self, columns: dict[str, Any]) -> dict[str, Any]:
-        """Commas become points, unless they might separate thousands."""
+        """Decimal commas become points. A mark that might separate thousands is refused."""
         texts = {name: column for name, column in columns.items() if _is_text(column)}
-        commas = {n: c for n, c in texts.items() if pc.any(pc.match_substring(c, ",")).as_py()}
-        if not commas:
+
+        def marked(mark: str) -> dict[str, Any]:
+            found = {n: c.filter(pc.match_substring(c, mark)) for n, c in texts.items()}
+            return {name: cells for name, cells in found.items() if len(cells)}
+
+        commas = marked(",")
+        # Files with semicolons come from places where the comma is the usual decimal mark.
+        if not commas and self.delimiter != ";":
             return columns
-        found = [c.filter(pc.match_substring(c, ",")) for c in commas.values()]
-        grouped = all(pc.all(pc.match_substring_regex(c, _GROUPED)).as_py() for c in found)
-        points = any(pc.any(pc.match_substring(c, ".")).as_py() for c in texts.values())
-        if points or (grouped and self.delimiter != ";"):
-            name, column = next(iter(commas.items()))
-            index = pc.index(pc.match_substring(column, ","), True).as_py()
+        points = marked(".")
+        unusual = points if self.delimiter == ";" else commas
+        grouped = all(
+            pc.all(pc.match_substring_regex(c, _GROUPED)).as_py() for c in unusual.values()
+        )
+        if unusual and (grouped or (commas and points)):
+            name, cells = next(iter(unusual.items()))
             self.fail(
-                f"the comma in {column[index].as_py()!r} (column {self.names[name]!r}) could mark "
+                f"the mark in {cells[0].as_py()!r} (column {self.names[name]!r}) could be for "
                 "decimals or thousands. Use one decimal mark throughout, and no thousands "
-                "separator.",
-                index,
+                "separator; or save the table with commas between cells and decimal points.",
+                pc.index(texts[name], cells[0]).as_py(),
             )
-        return columns | {name: pc.replace_substring(c, ",", ".") for name, c in commas.items()}
+        return columns | {name: pc.replace_substring(texts[name], ",", ".") for name in commas}
 
 
 def _is_text(column: Any) -> bool:

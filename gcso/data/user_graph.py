@@ -85,6 +85,11 @@ class Nodes:
         self.ids = self.table.text(column)
         if (row := _first(pc.equal(self.ids, "").to_numpy(False))) is not None:
             self.table.fail("the id is blank. Give every node an id, or delete the row.", row)
+        if key(last := self.ids[-1].as_py()) in ("total", "totals", "grand total"):
+            problem = (
+                f"{last!r} looks like a row of totals. Delete it or, if it is a node, move it up."
+            )
+            self.table.fail(problem, len(self.ids) - 1)
         first = pc.index_in(self.ids, self.ids).to_numpy()
         if (row := _first(first != np.arange(len(first)))) is not None:
             self.table.fail(

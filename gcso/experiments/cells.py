@@ -76,15 +76,21 @@ class Cell:
         }
         return {"data": data, "stages": [stage.describe() for _, stage in self.stages]}
 
+    def _stage_key(self, count: int, seed: int) -> str:
+        described = self._described
+        return _digest([self.task, described["data"], seed, described["stages"][:count]])
+
     @cached_property
     def stage_keys(self) -> list[str]:
         """Each covers the data, the seed, its stage and all earlier stages."""
-        data, stages = self._described["data"], self._described["stages"]
-        return [_digest([self.task, data, self.seed, stages[: n + 1]]) for n in range(len(stages))]
+        return [self._stage_key(n + 1, self.seed) for n in range(len(self.stages))]
+
+    def key_at(self, seed: int) -> str:
+        return _digest([self._stage_key(len(self.stages), seed), SCORING_VERSION])
 
     @property
     def key(self) -> str:
-        return _digest([self.stage_keys[-1], SCORING_VERSION])
+        return self.key_at(self.seed)
 
     def compute(
         self, device: Device, cached: Mapping[str, Outputs]

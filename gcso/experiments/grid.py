@@ -5,7 +5,8 @@ Workers only compute. This process reads and writes every file, so they need no 
 
 import multiprocessing
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,9 @@ from gcso.experiments.cells import Cell
 from gcso.experiments.records import Record
 from gcso.files import write_atomically
 from gcso.runtime import Device, resolve_device
+
+Pool = Callable[[], joblib.Parallel]
+Outcome = tuple[str, Any, Any, str]  # the cell, its record, its new stage outputs, and any error
 
 
 class GridError(RuntimeError):
@@ -68,7 +72,7 @@ def run_grid(
     seeds = range(seeds) if isinstance(seeds, int) else list(seeds)
     cells = [Cell(m, d, seed, setting) for d in datasets for seed in seeds for m in methods]
     if force:
-        count_jobs(jobs, device, scheduler)  # a bad option must not cost the old records
+        check_options(jobs, device, scheduler)  # a bad option must not cost the old records
         forget(cells, Path(out))
     complete(cells, Path(out), jobs=jobs, device=device, scheduler=scheduler)
     return records.results_table(finished(cells, Path(out)))
@@ -80,8 +84,13 @@ def finished(cells: Iterable[Cell], folder: Path) -> list[Record]:
     return [record for cell, record in stored.values() if record["key"] == cell.key]
 
 
-def count_jobs(jobs: int | None, device: Device, scheduler: str | None) -> int:
-    """Check the options; by default there is one job per GPU, or else one per core."""
+def check_options(jobs: int | None, device: Device, scheduler: str | None) -> None:
+    """Raise unless the device exists and the scheduler, if any, answers."""
+    with _workers(_count_jobs(jobs, device, scheduler), scheduler):
+        pass
+
+
+def _count_jobs(jobs: int | None, device: Device, scheduler: str | None) -> int:
     gpus = 0 if scheduler or resolve_device(device).type == "cpu" else torch.cuda.device_count()
     if jobs is None or jobs == -1:
         return (1 if ":" in str(device) else gpus) or joblib.cpu_count()
@@ -105,25 +114,23 @@ def complete(
     scheduler: str | None = None,
 ) -> None:
     """Compute the cells that are missing, saving each record as it arrives."""
-    jobs = count_jobs(jobs, device, scheduler)
-    done = {records.Name.of(record) for record in finished(cells, folder)}
+    jobs, stored = _count_jobs(jobs, device, scheduler), finished(cells, folder)
+    done = set(map(records.Name.of, stored))
     todo = list({cell.name: cell for cell in cells if cell.name not in done}.values())
     if not todo:
         return
-    cache = _Cache(folder / "cache")
+    if not scheduler:
+        _require_one_device_type(stored, todo, resolve_device(device))
     # Cells that start with the same stage wait for one of them to compute it.
     leaders = {id(cell) for cell in {c.stage_keys[0]: c for c in reversed(todo)}.values()}
     waves = [[c for c in todo if (id(c) in leaders) == first] for first in (True, False)]
-    failures = {}
+    cache, failures = _Cache(folder / "cache"), {}
     with (
-        _workers(min(jobs, len(todo)), scheduler) as parallel,
+        _workers(min(jobs, len(todo)), scheduler) as pool,
         tqdm(total=len(todo), unit="run", smoothing=0, mininterval=1) as progress,
     ):
         for wave in waves:
-            # Inputs ride inside the function: joblib would scatter arguments to one Dask
-            # worker, and lose them with it.
-            calls = (partial(_attempt, cell, device, cache.read(cell)) for cell in wave)
-            for label, record, fresh, error in parallel(joblib.delayed(call)() for call in calls):
+            for label, record, fresh, error in _outcomes(pool, wave, device, cache):
                 if error:
                     progress.write(f"{label} failed:\n{error}", progress.fp)
                     failures[label] = error.strip().splitlines()[-1]
@@ -131,12 +138,53 @@ def complete(
                     cache.write(fresh)
                     records.write(record, folder)
                 progress.update()
-    records.write_results(folder)
+    write_results(cells, folder)
     if failures:
         raise GridError(failures)
 
 
-def _attempt(cell: Cell, device: Device, cached: dict[str, bytes]) -> tuple[str, Any, Any, str]:
+def write_results(cells: Iterable[Cell], folder: Path) -> None:
+    """All the folder's records, but for outdated ones of these cells' methods, at any seed."""
+    current = {cell.name[:-1]: cell for cell in cells}
+
+    def outdated(record: Record) -> bool:
+        cell = current.get(records.Name.of(record)[:-1])
+        return cell is not None and record["key"] != cell.key_at(record["seed"])
+
+    records.write_results([r for r in records.read_all(folder) if not outdated(r)], folder)
+
+
+def _require_one_device_type(stored: list[Record], todo: list[Cell], device: torch.device) -> None:
+    """Devices draw other random numbers, which would break the pairing of methods by seed."""
+    unfinished = {(cell.task, cell.dataset) for cell in todo}
+    for record in stored:
+        alike = (record["device"] == "cpu") == (device.type == "cpu")
+        if not alike and (record["task"], record["dataset"]) in unfinished:
+            raise ValueError(
+                f"This folder's records of {record['dataset']} were computed on "
+                f"{record['device']}. Finish them on that device, or choose another folder."
+            )
+
+
+def _outcomes(pool: Pool, cells: list[Cell], device: Device, cache: "_Cache") -> Iterator[Outcome]:
+    """If a worker dies, as for want of memory, the cells that are left run one at a time."""
+    left = {str(cell): cell for cell in cells}
+    # Inputs ride inside the function: joblib would scatter arguments to one Dask worker, and
+    # lose them with it.
+    calls = (partial(_attempt, cell, device, cache.read(cell)) for cell in cells)
+    try:
+        for outcome in pool()(joblib.delayed(call)() for call in calls):
+            del left[outcome[0]]
+            yield outcome
+    except BrokenExecutor:
+        if len(cells) == 1:
+            yield str(cells[0]), None, None, "Its process died, perhaps for want of memory."
+            return
+        for cell in left.values():
+            yield from _outcomes(pool, [cell], device, cache)
+
+
+def _attempt(cell: Cell, device: Device, cached: dict[str, bytes]) -> Outcome:
     try:
         worker = multiprocessing.current_process().name.rpartition("-")[2]
         if str(device) in ("auto", "cuda") and torch.cuda.is_available() and worker.isdigit():
@@ -172,11 +220,11 @@ class _Cache:
 
 
 @contextmanager
-def _workers(jobs: int, scheduler: str | None) -> Iterator[joblib.Parallel]:
+def _workers(jobs: int, scheduler: str | None) -> Iterator[Pool]:
     pool = partial(joblib.Parallel, return_as="generator_unordered", batch_size=1)
     if scheduler is None:
         with joblib.parallel_config("loky", inner_max_num_threads=1):
-            yield pool(jobs)
+            yield partial(pool, jobs)
         return
     try:
         from distributed import Client
@@ -187,4 +235,4 @@ def _workers(jobs: int, scheduler: str | None) -> Iterator[joblib.Parallel]:
         # A run sets its process's random state and threads, so two cannot share a process.
         if max(client.nthreads().values()) > 1:
             raise ValueError("Start each Dask worker with one thread: dask worker --nthreads 1.")
-        yield pool(max(2, len(client.nthreads())))
+        yield partial(pool, max(2, len(client.nthreads())))

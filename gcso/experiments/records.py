@@ -78,7 +78,6 @@ def results_table(records: Iterable[Record]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*Name._fields, "metric", "value"]).astype({"value": float})
 
 
-def write_results(folder: Path) -> None:
-    """Gather every record in the folder into its results.csv."""
-    table = results_table(read_all(folder))
-    write_atomically(folder / "results.csv", table.to_csv(index=False, lineterminator="\n"))
+def write_results(records: Iterable[Record], folder: Path) -> None:
+    text = results_table(records).to_csv(index=False, lineterminator="\n")
+    write_atomically(folder / "results.csv", text)

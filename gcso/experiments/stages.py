@@ -1,13 +1,11 @@
 """A method is a few stages. Each stage knows its settings and what identifies its output."""
 
-import functools
 import inspect
-import marshal
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import joblib
+from gcso.experiments.source import source_hash
 
 Settings = dict[str, Any]
 
@@ -51,7 +49,7 @@ class Stage:
     def describe(self) -> Settings:
         return {
             "stage": getattr(self.call, "__name__", "custom"),
-            "version": self.version or joblib.hash(_source(self.call, set())),
+            "version": self.version or source_hash(self.call),
             "settings": self.settings,
         }
 
@@ -59,36 +57,6 @@ class Stage:
         """Call it, passing on those of `offered` (a seed, a device) that it asks for."""
         wanted = {name: value for name, value in offered.items() if name in self.parameters}
         return self.call(*inputs, **self.settings, **wanted)
-
-
-def _source(thing: Any, seen: set[int]) -> Any:
-    """A user's code, with the constants and the helpers from its own module that it refers to."""
-    if isinstance(thing, functools.partial):
-        return _source(thing.func, seen), thing.args, thing.keywords
-    if not (inspect.isfunction(thing) or inspect.isclass(thing)):
-        return thing
-    if id(thing) in seen:
-        return thing.__name__
-    seen.add(id(thing))
-    if inspect.isclass(thing):
-        own = [vars(base) for base in thing.__mro__ if base.__module__ == thing.__module__]
-        used = [
-            member for members in own for k, member in members.items() if k != "__firstlineno__"
-        ]
-        code: Any = thing.__qualname__
-    else:
-        names = inspect.getclosurevars(thing)
-        used = [value for _, value in sorted({**names.globals, **names.nonlocals}.items())]
-        try:
-            code = inspect.getsource(thing)
-        except OSError:  # typed at a prompt
-            code = marshal.dumps(thing.__code__, 2)
-    plain = int | float | str | tuple | list
-    return code, [
-        _source(value, seen)
-        for value in used
-        if isinstance(value, plain) or (callable(value) and value.__module__ == thing.__module__)
-    ]
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ class PlattScaling(Estimator):
         """`data` has `edge_label_index` and `edge_label`; `logits` has one value per pair."""
         graph = LinkGraph(data, torch.device("cpu"))
         graph.require_held_out()
-        self._fit(self._columns(logits, graph), graph.labels)
+        floor = 0.0 if logits is None else as_logits(logits, self.input)[1]
+        self._fit(self._columns(logits, graph, floor), graph.labels)
+        self.floor_ = floor
         self.prevalence_ = float(graph.labels.double().mean())
         return self
 
@@ -53,7 +55,7 @@ class PlattScaling(Estimator):
         graph = LinkGraph(data, torch.device("cpu"))
         if not graph.pairs.numel():
             return torch.empty(0)
-        columns = self._columns(logits, graph)
+        columns = self._columns(logits, graph, self.floor_)
         if differing := {"bias", *columns} ^ self.weights_.keys():
             what = "logits" if "logit" in differing else "node features"
             raise ValueError(f"Pass {what} to both fit and predict_proba, or to neither.")
@@ -62,8 +64,8 @@ class PlattScaling(Estimator):
         probs = (self._score(columns) + shift).sigmoid()
         return probs.to(like.device, torch.promote_types(like.dtype, torch.float32))
 
-    def _columns(self, logits: Any, graph: LinkGraph) -> Columns:
-        z = as_logits(logits, self.input).cpu()
+    def _columns(self, logits: Any, graph: LinkGraph, floor: float) -> Columns:
+        z = as_logits(logits, self.input, floor)[0].cpu()
         if z.shape != (graph.pairs.shape[1], 2):
             raise ValueError(
                 f"Expected one output for each of the {graph.pairs.shape[1]} pairs in "
@@ -90,8 +92,10 @@ class LinkCalibrator(PlattScaling):
     applies to a changed graph. `weights_` has each column's weight, by name.
     """
 
-    def _columns(self, logits: Any, graph: LinkGraph) -> Columns:
-        return ({} if logits is None else super()._columns(logits, graph)) | pair_evidence(graph)
+    def _columns(self, logits: Any, graph: LinkGraph, floor: float) -> Columns:
+        return ({} if logits is None else super()._columns(logits, graph, floor)) | pair_evidence(
+            graph
+        )
 
     def _fit(self, columns: Columns, labels: Tensor) -> None:
         self.weights_ = _regress(columns, labels, penalty=1.0)

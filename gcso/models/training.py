@@ -39,7 +39,7 @@ def train(
             with torch.no_grad():
                 loss.copy_(validate())
 
-    block = Captured(advance, loss.device) if capture else advance
+    block = Captured(advance, loss.device, "training") if capture else advance
     best, best_loss, best_epoch = [tensor.clone() for tensor in tensors], math.inf, 0
     for done in range(0, epochs, every):
         if done + every <= epochs:

@@ -23,7 +23,7 @@ def publish(run: Path | None = None) -> None:
             raise SystemExit(f"{run} holds no records of the papers' graphs.")
         for record in grid.finished(profiles.profile("paper", graphs).cells(), run):
             records.write(record, COMMITTED)
-    records.write_results(COMMITTED)
+    records.write_results(records.read_all(COMMITTED), COMMITTED)
     study, root = Study(None), COMMITTED.parent
     for name in pages.PAGES:
         notebook = pages.execute(name, {})

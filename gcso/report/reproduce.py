@@ -10,7 +10,7 @@ import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
 
 from gcso.checks import require_choice
-from gcso.experiments import grid, profiles, records
+from gcso.experiments import grid, profiles
 from gcso.files import COMMITTED, write_atomically
 from gcso.report import pages
 from gcso.report.study import Plan, Study, title
@@ -37,7 +37,7 @@ def reproduce(
         raise ValueError(f"{folder} holds the committed run, which only `make publish` replaces.")
     if kernel:
         require_choice(kernel, KernelSpecManager().find_kernel_specs(), "kernel")
-    grid.count_jobs(jobs, "cpu" if kernel else device, scheduler)
+    grid.check_options(jobs, "cpu" if kernel else device, scheduler)
     plan = Plan.of(wanted)
     for name, reason in plan.not_run.items():
         print(f"{title(name)} will not run. {reason}", file=sys.stderr)
@@ -62,7 +62,7 @@ def reproduce(
         notebooks[name] = pages.execute(name, given, kernel or "python3")
         write_atomically(folder / "notebooks" / f"{name}.ipynb", nbformat.writes(notebooks[name]))
     study = Study(None, folder, **options, compute=False)
-    records.write_results(folder)
+    grid.write_results(cells, folder)
     for name, notebook in notebooks.items():
         pages.write_page(name, notebook, study, folder)
     print(f"The report is at {folder / 'index.html'}")

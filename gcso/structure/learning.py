@@ -42,7 +42,7 @@ class Replay:
             chosen = torch.randint(2**40, (64,), device=device) % size
             update(Transitions(*(column.index_select(0, chosen) for column in rows)))
 
-        self.learn = Captured(learn, device)
+        self.learn = Captured(learn, device, "agent")
 
     def add(self, batch: Transitions) -> None:
         count = len(batch.state)
