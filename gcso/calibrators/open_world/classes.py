@@ -78,6 +78,8 @@ def prior_shift(logits: Tensor, known: Tensor, importance: Tensor, graph: Graph)
         expected = ratio * ((weight / (probs @ ratio)) @ probs)
         ratio = (expected + source) / (weight.sum() + 1) / source
     shift = ratio.log() - ratio.log().mean()
-    noise = 1 / (len(graph.val) * source) + 0.01
+    # The less the probabilities tell the classes apart, the more EM magnifies any error.
+    explained = probs.var(0) / (probs.mean(0) * (1 - probs.mean(0)) + 1e-9)
+    noise = (1 / (len(graph.val) * source) + 0.01) / explained.clamp(min=0.01).square()
     signal = (shift.square() - noise).mean().clamp(min=0)
     return shift * signal / (signal + noise)
