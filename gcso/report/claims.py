@@ -202,7 +202,7 @@ def verdicts(study: Study) -> Table:
             name = f"{topic} · {label}" if study.plan else topic
             cells = [Styled(_SHORT[v], _STYLES[v]) if (v := row.get(g)) else "" for g in graphs]
             groups.setdefault(name, Group(name)).rows.append([claim, *cells])
-    caption = "Verdicts from the 95% paired t interval. Fewer than 10 seeds give none."
+    caption = "Verdicts from the 95% paired t interval. A blank has no 10-seed run."
     return Table(caption, ["Claim", *map(title, graphs)], list(groups.values()))
 
 
@@ -246,14 +246,16 @@ def summary(study: Study) -> Note:
                         (v for v in (HOLDS, FAILS) if found.count(v) > len(found) / 2), CLOSE
                     )
                     by_majority[most].append(
-                        f"{prefix}{claim}, {found.count(most)} of {len(found)}"
+                        f"{prefix}{claim}, on {found.count(most)} of {len(found)} graphs"
                     )
         if any(by_majority.values()):
+            holds, fails, rest = map(len, by_majority.values())
+            said.append(
+                f"Of {holds + fails + rest} claims, {holds} hold on most graphs, {fails} do not, "
+                f"and {rest} are mixed or too close to call ({source.label})."
+            )
             said += [
-                f"Holds on most graphs ({source.label}): "
-                f"{'; '.join(by_majority[HOLDS]) or 'none'}.",
-                f"Does not hold on most graphs: {'; '.join(by_majority[FAILS]) or 'none'}.",
-                f"The other {len(by_majority[CLOSE])} claims are mixed, or too close to call.",
+                f"{v.capitalize()}: {text}." for v in (HOLDS, FAILS) for text in by_majority[v]
             ]
     return Note(*said or ["No run has the 10 seeds that a verdict needs."])
 

@@ -87,7 +87,7 @@ def bars(
                 for tick, d in zip(ticks, devices, strict=True)
             ]
         ax.set_xticks(range(len(sources)), ticks)
-        ax.set(ylabel=label, xlabel="Graph")
+        ax.set(ylabel=label, xlabel="Graph", xlim=(-0.5, len(sources) - 0.5))
     return picture
 
 

@@ -53,6 +53,7 @@ def execute(
             parameters,
             kernel_name=kernel,
             progress_bar=False,
+            shutdown_kernel="immediate",
             stderr_file=sys.stderr,
             **options,
         )

@@ -86,7 +86,8 @@ def reliability_diagrams(
 ) -> Picture:
     names = "; ".join(title.split("\n")[0] for title in panels)
     picture = Picture(f"Reliability diagrams, with the count in each bin: {names}.")
-    with picture.panels(len(panels), columns, (2.65 if columns <= 4 else 2.2, 2.75)) as axes:
+    size = (4.0, 3.9) if len(panels) <= 2 else (2.65 if columns <= 4 else 2.2, 2.75)
+    with picture.panels(len(panels), columns, size) as axes:
         for ax, (title, bins) in zip(axes, panels.items(), strict=True):
             draw_reliability(ax, bins, title, binary)
     return picture

@@ -104,6 +104,8 @@ class Study:
         wanted = profiles.profile(profile, datasets, methods, seeds)
         self.committed = Source(COMMITTED_RUN, records.read_all(COMMITTED))
         self.sources, self.name = [self.committed], profile
+        added = profiles.added_methods()
+        self._blocks = [block for block in profiles.blocks(section) if block.methods != added]
         self.plan: Plan | None = None
         self.missing: list[str] = []
         if not folder:
@@ -150,7 +152,21 @@ class Study:
             said += [f"{title(name)} was not run. {why}" for name, why in self.plan.not_run.items()]
             if self.missing:
                 said.append(f"{len(self.missing)} runs failed, such as {self.missing[0]}.")
-        return Note(*said, f"Committed run: {_describe(self.committed)}")
+        said.append(f"Committed run: {_describe(self.committed)}")
+        have = {records.Name.of(record)[1:4] for record in self.committed.all}
+        lacking = [
+            title(graph)
+            for graph in profiles.PUBLISHED_GRAPHS
+            if any(
+                (b.setting, graph, m) not in have
+                for b in self._blocks
+                if b.covers(graph)
+                for m in b.methods
+            )
+        ]
+        return Note(
+            *said, *([f"It lacks some or all methods on {', '.join(lacking)}."] if lacking else [])
+        )
 
 
 def title(dataset: str) -> str:

@@ -34,7 +34,7 @@ PERCENT = {
 }
 PLAIN = {
     "nll": "NLL", "brier": "Brier", "open_brier": "Open Brier", "nll_ratio": "NLL ÷ temperature's",
-    "weight_mean": "Mean weight", "weight_sd": "Weights' s.d.",
+    "weight_mean": "Mean weight", "weight_sd": "S.d. of weights",
     "rare_ratio": "Forecast ÷ true rate",
 }
 # fmt: on
@@ -153,7 +153,7 @@ def table(study: Study, name: str) -> Table:
     spec = specs()[name]
     header = ["Method", *(["Source"] if study.plan else []), "Seeds"]
     for metric in spec.metrics:
-        header += [NAMES[metric], *([f"Published {NAMES[metric]}"] * _is_published(spec, metric))]
+        header += [NAMES[metric], *([f"{NAMES[metric]}, published"] * _is_published(spec, metric))]
     groups = _means(study, spec) if spec.mean else []
     if spec.by_graph:
         groups += filter(None, (_graph(study, spec, graph) for graph in study.graphs(spec.graphs)))

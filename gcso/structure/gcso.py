@@ -44,7 +44,7 @@ class GCSO(Estimator):
         edge_index_, edge_weight_: The edges, self-loops included, and the best episode's weights.
         logits_: Every node's logits from the backbone trained on those weights.
         val_nll_: Each episode's validation NLL; the lowest marks the best.
-        trajectory_: The last episode's first target, step by step.
+        trajectory_: One target of the last episode, step by step.
     """
 
     unsaved: ClassVar[tuple[str, ...]] = ("device", "backbone")
@@ -113,7 +113,8 @@ class GCSO(Estimator):
                 transitions = episode.step(action.clamp_(LOWEST_WEIGHT, 1))
                 replay.add(transitions)
                 steps.append((edge, transitions))
-            self.trajectory_ = _first_trajectory(graph, steps)
+            if number == self.episodes - 1:
+                self.trajectory_ = _liveliest(graph, steps)
             weight = graph.adjacency.values * policy_weights(graph, agent.actor, standardiser)
             val_logits = backbone.fit(weight)
             yield weight, val_logits
@@ -128,10 +129,14 @@ def policy_weights(graph: Graph, actor: Actor, standardiser: Standardiser) -> Te
     return weight / weight.max()
 
 
-def _first_trajectory(graph: Graph, steps: list[tuple[Tensor, Transitions]]) -> dict[str, Tensor]:
-    source, target = graph.edge_index[:, torch.stack([edge[0] for edge, _ in steps])].cpu()
+def _liveliest(graph: Graph, steps: list[tuple[Tensor, Transitions]]) -> dict[str, Tensor]:
+    """Of the longest trajectories, the one whose reward varies most."""
+    longest = len(steps[-1][0])
+    rewards = torch.stack([batch.reward[:longest] for _, batch in steps])
+    row = int(rewards.var(0, correction=0).argmax())
+    source, target = graph.edge_index[:, torch.stack([edge[row] for edge, _ in steps])].cpu()
     columns = {
-        name: torch.stack([getattr(batch, name)[0] for _, batch in steps]).cpu()
+        name: torch.stack([getattr(batch, name)[row] for _, batch in steps]).cpu()
         for name in ("state", "action", "reward")
     }
     return {"source": source, "target": target, **columns}
