@@ -68,7 +68,12 @@ def methods(datasets: list[str]) -> Rows:
     ]
     for name in MAIN[:11]:
         seconds, longest, memory = _apart(_method, name)
-        yield [f"`{name}`", f"{seconds:.0f}", f"{memory:.1f}", f"{longest / 60:.0f}"]
+        yield [
+            f"`{name}`",
+            f"{seconds:.0f}",
+            f"{memory:.1f}",
+            f"{longest / 60:.0f}" if longest > 30 else "<1",
+        ]
 
 
 def _write_tables(folder: Path, times: int) -> None:
