@@ -19,7 +19,7 @@ from gcso.experiments.registry import METHODS
 from gcso.experiments.settings import SETTINGS, STRESS
 from gcso.report.markup import Group, Note, Styled, Table
 from gcso.report.study import Source, Study, title
-from gcso.report.tables import NAMES, PERCENT, Row, number, per_seed
+from gcso.report.tables import NAMES, PERCENT, Row, number, per_seed, published
 
 HOLDS, FAILS, CLOSE, TOO_FEW = "holds", "does not hold", "too close to call", "no verdict"
 _STYLES = {HOLDS: "holds", FAILS: "fails", CLOSE: "faint", TOO_FEW: "faint"}
@@ -208,9 +208,11 @@ def verdicts(study: Study) -> Table:
 
 def evidence(study: Study, *starts: str) -> Table:
     """The paired differences behind the verdicts; of all claims, or of those that start so."""
-    graphs, groups = _graphs(study), []
     claims = {claim: c for topic in CLAIMS.values() for claim, c in topic.items()}
-    for claim, comparisons in (item for item in claims.items() if item[0].startswith(starts or "")):
+    claims = {claim: c for claim, c in claims.items() if claim.startswith(starts or "")}
+    asked = [(source, c) for source in study.sources for each in claims.values() for c in each]
+    graphs, groups = [g for g in _graphs(study) if any(compare(s, g, c) for s, c in asked)], []
+    for claim, comparisons in claims.items():
         rows = []
         for c, source in ((c, source) for c in comparisons for source in study.sources):
             cells = [_interval(c.metric, compare(source, graph, c)) for graph in graphs]
@@ -234,10 +236,27 @@ def _interval(metric: str, finding: Finding | None) -> str:
     return Styled(text, _STYLES[finding.verdict])
 
 
+def _agreement(source: Source) -> list[str]:
+    """How near the means of Tables 3 and 4 are to the published ones."""
+    gaps = [
+        abs(np.mean(ours) - mean)
+        for (table, graph, method, metric), (mean, _) in published().items()
+        if table in ("gcso-3", "gcso-4")
+        and (ours := per_seed(source, ("paper", method), [graph], metric))
+    ]
+    sentence = (
+        f"Of {len(gaps)} published accuracies and ECEs in GCSO's Tables 3 and 4 ({source.label}), "
+        f"we are within 1 point of {sum(gap <= 0.01 for gap in gaps)}, and within 3 of "
+        f"{sum(gap <= 0.03 for gap in gaps)}."
+    )
+    return [sentence] if gaps else []
+
+
 def summary(study: Study) -> Note:
     """The claims about the papers' methods, sorted by the verdict that most graphs give."""
     said = []
     for source in study.sources:
+        said += _agreement(source)
         by_majority: dict[str, list[str]] = {HOLDS: [], FAILS: [], CLOSE: []}
         for topic, prefix in zip(list(CLAIMS)[:3], ("", "", "E-ΔUQ: "), strict=True):
             for claim, comparisons in CLAIMS[topic].items():
@@ -257,7 +276,7 @@ def summary(study: Study) -> Note:
             said += [
                 f"{v.capitalize()}: {text}." for v in (HOLDS, FAILS) for text in by_majority[v]
             ]
-    return Note(*said or ["No run has the 10 seeds that a verdict needs."])
+    return Note(*said)
 
 
 def advice(study: Study) -> Note:

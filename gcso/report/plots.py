@@ -41,11 +41,11 @@ class Picture:
         """Axes to draw on, each `size` inches. The first one's labelled artists make the legend."""
         columns, rows = min(columns, count), math.ceil(count / columns)
         with matplotlib.rc_context(_STYLE):
-            width, height = size[0] * columns, size[1] * rows + 0.3
+            width, height = size[0] * columns, size[1] * rows + 0.42
             figure = Figure((width, height))
             # Fixed margins, since a layout engine takes seconds over this many panels.
             figure.subplots_adjust(
-                *(0.65 / width, 0.5 / height, 1 - 0.1 / width, 1 - 0.75 / height),
+                *(0.65 / width, 0.62 / height, 1 - 0.1 / width, 1 - 0.75 / height),
                 wspace=0.7 / (size[0] - 0.7),
                 hspace=0.95 / (size[1] - 0.95),
             )

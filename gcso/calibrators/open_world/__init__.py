@@ -74,7 +74,8 @@ class OpenWorldCalibrator(Calibrator):
     ) -> Tensor:
         """Set the columns' weights and the classes' biases, and return P(class | known)."""
         self.weights_, self.bias_ = torch.eye(4)[0], torch.zeros(columns.shape[1])
-        if self.without != "evidence":
+        # Labels would only speak against a class that has none, so then the model is believed.
+        if self.without != "evidence" and len(graph.y[graph.labelled].unique()) == len(self.bias_):
             val, importance = graph.val, 1 / popularity[graph.val]
             self.weights_, self.bias_ = classes.combine(columns[val], graph.y[val], importance)
             if self.without != "balance" and not self.closed_world_:
