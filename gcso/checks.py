@@ -19,7 +19,8 @@ def as_tensor(value: Any) -> Tensor:
     if scipy.sparse.issparse(value):
         coo = value.tocoo()
         index = torch.from_numpy(np.stack(coo.coords)).long()
-        return torch.sparse_coo_tensor(index, coo.data.copy(), coo.shape, check_invariants=False)
+        with torch.sparse.check_sparse_tensor_invariants(False):
+            return torch.sparse_coo_tensor(index, coo.data.copy(), coo.shape)
     return torch.from_numpy(np.require(value, requirements=["C", "W", "E"]))
 
 

@@ -112,10 +112,13 @@ def gkde(
     def loss(logits: Tensor, nodes: Tensor) -> Tensor:
         alpha = concentration(logits)
         p = F.normalize(alpha, p=1)
+        # Validation takes the teacher at full weight: a loss that grows with the epoch would
+        # stop training at its start.
+        heed = ramp.clamp(max=1) if nodes is graph.train else 1
         return (
             expected_squared_error(alpha.index_select(0, nodes), onehot[nodes])
             + 0.1 * dirichlet_kl(alpha, prior).mean()
-            + ramp.clamp(max=1) * (p * (p.log() - taught)).mean()
+            + heed * (p * (p.log() - taught)).mean()
         )
 
     with seeded(seed, graph.device):
