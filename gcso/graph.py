@@ -99,6 +99,11 @@ class Graph:
         found = torch.searchsorted(key, flipped).clamp_(max=len(key) - 1)
         return torch.where(key[found] == flipped, found, torch.arange(len(key), device=self.device))
 
+    @property
+    def once(self) -> Tensor:
+        """Which edges stand for their pair: of an edge and its reverse, the earlier one."""
+        return torch.arange(len(self.reverse), device=self.device) <= self.reverse
+
     def _nodes(self, name: str) -> Tensor:
         mask = self._get(name, required=False)
         return as_nodes([] if mask is None else mask, self.num_nodes, name).to(self.device)

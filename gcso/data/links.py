@@ -65,7 +65,7 @@ def split_links(
             f"ratio of negatives ({min(ratios)}) at least 0."
         )
     graph = Graph(data, torch.device("cpu"))
-    once = ~graph.loops & (torch.arange(len(graph.loops)) <= graph.reverse)
+    once = ~graph.loops & graph.once
     weight = graph.adjacency.values.maximum(graph.adjacency.values[graph.reverse])[once]
     edges = graph.edge_index[:, once].sort(0).values
     sizes = [int(share * len(weight) + 1e-9) for share in (val, test)]

@@ -28,6 +28,6 @@ def shuffled(data: Any, seed: int = 0) -> Tensor:
     graph = Graph(data, torch.device("cpu"))
     weight, edges = graph.adjacency.values.clone(), torch.arange(len(graph.loops))
     with seeded(seed, graph.device):
-        for group in (edges[graph.loops], edges[~graph.loops & (edges <= graph.reverse)]):
+        for group in (edges[graph.loops], edges[~graph.loops & graph.once]):
             weight[group] = weight[graph.reverse[group]] = weight[group[torch.randperm(len(group))]]
     return weight

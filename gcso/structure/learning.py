@@ -89,10 +89,9 @@ def over_edges(graph: Graph, projected: Tensor, head: Callable[[Tensor], Tensor]
     An edge's state is the mean of its ends' features. A first layer is affine, so it can be
     applied to the nodes, and no edges × features matrix is needed.
     """
-    edges = torch.arange(len(graph.reverse), device=graph.device)
-    once = edges[edges <= graph.reverse]
+    once = graph.once.nonzero()[:, 0]
     chunks = graph.edge_index[:, once].split(2**17 if graph.device.type == "cuda" else 2**10, 1)
     values = torch.cat([head(pair_sums(u, v, len(projected), 0.5) @ projected) for u, v in chunks])
-    out = values.new_empty(len(edges))
+    out = values.new_empty(len(graph.reverse))
     out[once] = out[graph.reverse[once]] = values
     return out
