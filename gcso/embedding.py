@@ -26,6 +26,14 @@ def standardise(x: Matrix) -> Matrix:
     return Dense((x.values - mean).mul_(spread.reciprocal().where(spread > 1e-6 * mean.abs(), 0)))
 
 
+def row_normalised(x: Matrix) -> Matrix:
+    """Rows whose absolute values sum to 1."""
+    if isinstance(x, Dense):
+        return Dense(F.normalize(x.values, p=1))
+    sums = x.pattern.sum(x.values.abs()).clamp(min=1e-12)
+    return x.with_values(x.values / sums[x.pattern.row])
+
+
 def unit_rows(x: Matrix) -> Matrix:
     """Standardised rows of length 1, with TF-IDF weights if most entries are 0, as for words."""
     words, x = _like_words(x), standardise(x)

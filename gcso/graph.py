@@ -22,6 +22,9 @@ class Graph:
     _data: Any
     device: torch.device
 
+    def has(self, name: str) -> bool:
+        return self._get(name, required=False) is not None
+
     def _get(self, name: str, required: bool = True) -> Any:
         value = getattr(self._data, name, None)
         if value is None and required:
@@ -32,7 +35,7 @@ class Graph:
     def num_nodes(self) -> int:
         if self.has_features:
             return self._get("x").shape[0]
-        if self._get("y", required=False) is not None:
+        if self.has("y"):
             return len(self._get("y"))
         return int(self._get("num_nodes"))
 

@@ -68,9 +68,11 @@ def test_gats_equals_its_dense_equations(graph, z):
     delta = c - near.float() @ c / near.sum(1)
     expected = 0.3 + F.softplus(2 * delta[:, None] + (alpha * gamma) @ s @ p["theta"]).mean(1, True)
     nodes = torch.arange(40, 240)  # the last are isolated
-    temperatures = gats.Temperatures(z, graph, nodes)
+    temperatures = gats.Temperatures(z, graph, nodes, graph.train)
     torch.testing.assert_close(temperatures(p), expected[nodes])
-    torch.testing.assert_close(gats.Temperatures(z.flip(1), graph, nodes)(p), expected[nodes])
+    torch.testing.assert_close(
+        gats.Temperatures(z.flip(1), graph, nodes, graph.train)(p), expected[nodes]
+    )
     flat = temperatures(p | {"theta": torch.zeros(3, 8), "omega": torch.tensor(0.0)})
     torch.testing.assert_close(flat, torch.full_like(flat, 0.3 + math.log(2)))
 
@@ -108,6 +110,18 @@ def test_oodgat_layer_equals_its_dense_equations(graph):
     torch.testing.assert_close(out[0], alpha @ u[:, 0])
     torch.testing.assert_close(out[1], near.float() @ u[:, 1] / near.sum(1, True))
     torch.testing.assert_close(score, u[:, 0] @ a[0] / 2)
+
+
+def test_oodgats_written_gradient_equals_autograds():
+    torch.manual_seed(0)
+    adjacency = Graph(communities(directed=True), CPU).adjacency
+    keep, pull = torch.rand_like(adjacency.values).round(), torch.randn(240, 5)
+    inputs = s, u = torch.rand(240, requires_grad=True), torch.randn(240, 5, requires_grad=True)
+    alpha = (1 - (s[:, None] - s).abs()).masked_fill(adjacency.dense() == 0, -math.inf).softmax(1)
+    plain = (alpha * adjacency.with_values(keep).dense()) @ u
+    ours = oodgat.Attend.apply(s, u, adjacency.pattern, keep)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, inputs, pull) for out in (ours, plain)))
 
 
 def test_oodgat_regularisers(z):
@@ -164,6 +178,17 @@ def test_gkde_prior_and_losses():
     torch.testing.assert_close(gkde.dirichlet_kl(alpha, prior), oracle)
     error = gkde.expected_squared_error(alpha, torch.tensor([[1.0, 0]]))
     assert float(error) == pytest.approx(2 * (0.25**2 + 0.75 * 0.25 / 5))
+
+
+@pytest.mark.parametrize("model", [gkde.gkde, oodgat.oodgat])
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_the_scale_of_each_nodes_features_is_ignored(model, layout):
+    data = communities()
+    if layout == "sparse":
+        data.x = data.x * (torch.rand(data.x.shape, generator=torch.manual_seed(0)) < 0.2)
+    before = model(data, epochs=20, device="cpu")
+    data.x = data.x * 2.0 ** (torch.arange(len(data.x)) % 9)[:, None]
+    torch.testing.assert_close(model(data, epochs=20, device="cpu"), before)
 
 
 def test_gerdq_walks_depth_first_and_is_judged_by_labelled_neighbours():

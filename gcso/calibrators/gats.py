@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gcso.calibrators.base import Calibrator
-from gcso.graph import Graph
+from gcso.graph import Graph, fingerprint
 from gcso.matrices import Sparse, entrywise_dot
 from gcso.models.training import Params, adam, descend, frozen, glorot, learnable, train
 from gcso.runtime import Device
@@ -20,10 +20,10 @@ from gcso.runtime import Device
 class Temperatures:
     """T_i of some nodes, as a function of the parameters. All else is computed once."""
 
-    def __init__(self, z: Tensor, graph: Graph, nodes: Tensor) -> None:
+    def __init__(self, z: Tensor, graph: Graph, nodes: Tensor, train: Tensor) -> None:
         whole = graph.adjacency.pattern
         self.pattern, _, _, sources = whole.hop(nodes)
-        is_train = torch.zeros_like(z[:, 0]).index_fill_(0, graph.train, 1)
+        is_train = torch.zeros_like(z[:, 0]).index_fill_(0, train, 1)
         near_train = (whole.sum(is_train[whole.col]) > 0) * (1 - is_train)
         role = torch.stack([is_train, near_train], 1)
         self.role, self.source_role = role[nodes], role[sources]
@@ -49,7 +49,7 @@ class Temperatures:
 class GATS(Calibrator):
     """Fitted on the validation nodes and stopped on the train nodes, with unweighted neighbours.
 
-    Predictions never change. It applies to a changed graph, whose `train_mask` it reads.
+    Predictions never change. It applies to a changed graph, which must have a `train_mask`.
     """
 
     changes_predictions = False
@@ -71,7 +71,9 @@ class GATS(Calibrator):
             t0=torch.ones(1),
         )
         optimiser = adam(p.values(), 0.01, self.weight_decay)
-        on_val, on_train = Temperatures(z, graph, graph.val), Temperatures(z, graph, graph.train)
+        on_val, on_train = (
+            Temperatures(z, graph, n, graph.train) for n in (graph.val, graph.train)
+        )
 
         def nll(nodes: Tensor, temperatures: Temperatures) -> Tensor:
             return F.cross_entropy(z[nodes] / temperatures(p), graph.y[nodes])
@@ -83,8 +85,18 @@ class GATS(Calibrator):
             epochs=self.epochs,
             patience=100,
         )
-        self.params_ = frozen(p)
+        self.params_, self.train_ = frozen(p), graph.train.cpu()
+        self.edges_ = fingerprint(graph.edge_index)
 
     def _predict(self, z: Tensor, graph: Graph) -> Tensor:
-        temperatures = Temperatures(z, graph, torch.arange(len(z), device=z.device))
+        if graph.has("train_mask"):
+            train = graph.train
+        elif fingerprint(graph.edge_index) == getattr(self, "edges_", None):
+            train = self.train_.to(z.device)
+        else:
+            raise ValueError(
+                "On a changed graph, GATS must be told which nodes the model was trained on, even "
+                "if none. Give the graph a train_mask, or the nodes' table a split column."
+            )
+        temperatures = Temperatures(z, graph, torch.arange(len(z), device=z.device), train)
         return (z / temperatures(frozen(self.params_, z.device))).softmax(1)

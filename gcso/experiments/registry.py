@@ -40,7 +40,7 @@ _GERDQ = Stage(
 )
 _OODGAT = Stage(
     oodgat,
-    1,
+    2,
     per_dataset=_each(
         "beta eta threshold", computers=(2, 0.05, 0.4), photo=(3, 0.1, 0.4), cs=(4, 0.05, 0.6)
     ),
@@ -59,7 +59,7 @@ _HYPERU = Stage(
 )
 _GKDE = Stage(
     gkde,
-    1,
+    2,
     per_dataset=_each(
         "hidden dropout epochs teacher_epochs teacher_decay patience",
         **dict.fromkeys(["photo", "computers", "cs", "physics"], (64, 0.2, 2000, 1000, 1e-4, 50)),
@@ -93,7 +93,7 @@ METHODS = {
     "cagcn": Method("CaGCN", _GCN, _CAGCN),
     "gats": Method("GATS", _GCN, _GATS),
     "gerdq": Method("GERDQ", _GCN, structure=(_GERDQ,)),
-    "dcgc": Method("DCGC", Stage(dcgc, 1)),  # its GCN is never retrained, so the two are one stage
+    "dcgc": Method("DCGC", Stage(dcgc, 2)),  # its GCN is never retrained, so the two are one stage
     "gcso": Method("GCSO", _GCN, structure=(_GCSO,)),
     "gcso+cagcn": Method("GCSO + CaGCN", _GCN, _CAGCN, (_GCSO,)),
     "gcso+gats": Method("GCSO + GATS", _GCN, _GATS, (_GCSO,)),
@@ -111,7 +111,7 @@ METHODS = {
     **{f"open-world-no-{part}": Method(f"Without {part}", _GCN, _OPEN.but(without=part))
        for part in PARTS},
     "vanilla": Method("Vanilla", _VANILLA, task="link"),
-    "vanilla-linear": Method("Vanilla, v1's head", _VANILLA.but(decoder="linear"), task="link"),
+    "v1-unanchored": Method("v1, no anchor", _EDUQ.but(variant="v1-unanchored"), task="link"),
     "eduq-v1": Method("E-ΔUQ v1", _EDUQ.but(variant="v1"), task="link"),
     "eduq-v2": Method("E-ΔUQ v2", _EDUQ.but(variant="v2"), task="link"),
     "eduq-v3": Method("E-ΔUQ v3", _EDUQ.but(variant="v3"), task="link"),

@@ -149,10 +149,11 @@ class GCN:
         a_hat = normalise(self.graph.adjacency.with_values(weight))
         return forward(self.params, Layers(Chain(a_hat, self.graph.x), a_hat))
 
-    def local(self, nodes: Tensor) -> Callable[[Tensor], Tensor]:
+    def local(self, nodes: Tensor, rate: float = 0.0) -> Callable[[Tensor], Tensor]:
         """The logits of `nodes` as a differentiable function of the edge weights.
 
         XW₁ is computed once, and each call propagates over the nodes' two-hop field alone.
+        `rate` is the dropout rate.
         """
         p, field = self.params, Field(self.graph, nodes)
         projected = (self.graph.x @ p["w1"]).index_select(0, field.first.sources)
@@ -165,7 +166,7 @@ class GCN:
                 return summed * scale.index_select(0, hop.targets)
 
             hidden = propagate(field.first, projected).add_(p["b1"]).relu_()
-            return torch.addmm(p["b2"], propagate(field.second, hidden), p["w2"])
+            return torch.addmm(p["b2"], propagate(field.second, dropout(hidden, rate)), p["w2"])
 
         return logits
 

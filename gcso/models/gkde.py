@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gcso.embedding import row_normalised
 from gcso.graph import Graph, normalise
 from gcso.models.training import adam, descend, dropout, glorot, learnable, train
 from gcso.runtime import Device, resolve_device, seeded
@@ -57,7 +58,8 @@ class Network:
     """Two layers with no biases, and dropout on the input of both."""
 
     def __init__(self, graph: Graph, hidden: int, rate: float) -> None:
-        self.x, self.a_hat, self.rate = graph.x, normalise(graph.adjacency), rate
+        # On rows with larger sums, the first steps take z to where exp(z) has no gradient.
+        self.x, self.a_hat, self.rate = row_normalised(graph.x), normalise(graph.adjacency), rate
         self.p = learnable(
             graph.device, w1=glorot(graph.x.shape[1], hidden), w2=glorot(hidden, graph.num_classes)
         )

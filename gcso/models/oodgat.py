@@ -9,27 +9,61 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gcso.embedding import row_normalised
 from gcso.graph import Graph
 from gcso.matrices import Matrix, Pattern, Sparse, matmul
-from gcso.models.training import Params, adam, descend, dropout, entropy, glorot, learnable, train
+from gcso.models.training import (
+    Params,
+    adam,
+    descend,
+    dropout,
+    entropy,
+    glorot,
+    learnable,
+    survivors,
+    train,
+)
 from gcso.runtime import Device, resolve_device, seeded
 
 HEADS, WIDTH = 4, 32
 
 
-def attention(pattern: Pattern, score: Tensor) -> Tensor:
-    ood = score.sigmoid()
-    # e lies in [0, 1], so this softmax needs no guard against overflow.
-    weight = (1 - (ood.index_select(0, pattern.row) - ood.index_select(0, pattern.col)).abs()).exp()
-    return weight / pattern.sum(weight).index_select(0, pattern.row)
+class Attend(torch.autograd.Function):
+    """Σ_j keep_ij α_ij u_j, from each node's σ(s).
+
+    The gradient is written out: as sparse products it needs no dot product per edge, which is
+    where autograd would spend most of an epoch.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, ood: Tensor, u: Tensor, pattern: Pattern, keep: Tensor | float) -> Tensor:
+        gap = ood.index_select(0, pattern.row).sub_(ood.index_select(0, pattern.col))
+        weight = gap.abs().neg_().exp_()  # exp(e_ij), but for a factor that the softmax cancels
+        kept, total = weight * keep, pattern.sum(weight)[:, None]
+        out = (Sparse(pattern, kept) @ u).div_(total)
+        ctx.pattern = pattern
+        ctx.save_for_backward(gap.sign_(), weight, kept, total, u, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        (sign, weight, kept, total, u, out), pattern = ctx.saved_tensors, ctx.pattern
+        grad = grad / total
+        pull = torch.linalg.vecdot(grad, out)
+        # An edge's weight moves by sign · weight with σ(s_j), and by the opposite with σ(s_i).
+        above, below = Sparse(pattern, sign * kept), Sparse(pattern, sign * weight)
+        as_source = torch.linalg.vecdot(above.T @ grad, u) - (below.T @ pull[:, None])[:, 0]
+        as_target = torch.linalg.vecdot(above @ u, grad) - pattern.sum(below.values) * pull
+        return as_source - as_target, Sparse(pattern, kept).T @ grad, None, None
 
 
 def layer(copies: Pattern, u: Tensor, a: Tensor, rate: float) -> tuple[Tensor, Tensor]:
     """Outputs (heads, nodes, width) and mean scores. `copies` has the graph once per head."""
     u = u.unflatten(1, (len(a), -1)).transpose(0, 1).contiguous()
     score = torch.bmm(u, a[..., None])[..., 0]
-    alpha = dropout(attention(copies, score.flatten()), rate)
-    return (Sparse(copies, alpha) @ u.flatten(0, 1)).view_as(u), score.mean(0)
+    keep, scale = survivors(copies.col, rate) if rate else (1.0, 1.0)
+    out = Attend.apply(score.sigmoid().flatten(), u.flatten(0, 1), copies, keep)
+    return scale * out.view_as(u), score.mean(0)
 
 
 def forward(p: Params, x: Matrix, copies: Pattern, training: bool) -> tuple[Tensor, Tensor]:
@@ -64,9 +98,10 @@ def oodgat(
     epochs: int = 1000,
     device: Device = "auto",
 ) -> dict[str, Tensor]:
-    """Logits and OOD scores, at the epoch of best validation accuracy."""
+    """Logits and OOD scores, at the epoch of lowest validation NLL."""
     graph = Graph(data, resolve_device(device))
-    x, y, k, copies = graph.x, graph.y, graph.num_classes, graph.adjacency.pattern.repeat(HEADS)
+    y, k, copies = graph.y, graph.num_classes, graph.adjacency.pattern.repeat(HEADS)
+    x = row_normalised(graph.x)  # larger rows saturate σ, and the OOD score learns nothing
 
     def step() -> None:
         logits, scores = forward(p, x, copies, training=True)
@@ -76,9 +111,9 @@ def oodgat(
         descend(optimiser, nll + extra)
         decay.mul_(0.9**0.01)
 
-    def error_rate() -> Tensor:
+    def validate() -> Tensor:
         logits, _ = forward(p, x, copies, training=False)
-        return (logits[graph.val].argmax(1) != y[graph.val]).float().mean()
+        return F.cross_entropy(logits[graph.val], y[graph.val])
 
     with seeded(seed, graph.device):
         p = learnable(
@@ -91,7 +126,7 @@ def oodgat(
             b2=torch.zeros(k),
         )
         optimiser, decay = adam(p.values(), 0.01), torch.ones((), device=graph.device)
-        train(step, error_rate, p.values(), epochs=epochs, patience=210, every=10)
+        train(step, validate, p.values(), epochs=epochs, patience=210, every=10)
     with torch.no_grad():
         logits, scores = forward(p, x, copies, training=False)
     return {"logits": logits.cpu(), "ood_score": scores.mean(0).sigmoid().cpu()}

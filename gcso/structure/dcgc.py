@@ -69,17 +69,19 @@ def dcgc(
     backbone = GCN(graph, seed, min(epochs, GCN.epochs))
     backbone.fit(graph.adjacency.values)
 
-    def objective(nodes: Tensor, rate: float) -> Callable[[], Tensor]:
+    def objective(nodes: Tensor, training: bool) -> Callable[[], Tensor]:
         # Degrees make the edges into the two-hop field count as well.
         _, edges = graph.adjacency.pattern.take(Field(graph, nodes).first.sources)
-        weight, logits, y = decisive.on(edges), backbone.local(nodes), graph.y[nodes]
-        return lambda: F.cross_entropy(logits(weight(rate)), y)
+        weight, y = decisive.on(edges), graph.y[nodes]
+        # The frozen GCN keeps its dropout. Without it the train loss is too near 0 to teach much.
+        logits = backbone.local(nodes, backbone.dropout * training)
+        return lambda: F.cross_entropy(logits(weight(0.7 * training)), y)
 
     with seeded(seed, graph.device):
         decisive = Decisive(graph, backbone.logits(graph.adjacency.values))
-        params, loss = decisive.params.values(), objective(graph.train, 0.7)
+        params, loss = decisive.params.values(), objective(graph.train, training=True)
         optimiser = adam(params, 0.01, 5e-3)
-        validate = objective(graph.val, 0.0)
+        validate = objective(graph.val, training=False)
         train(lambda: descend(optimiser, loss()), validate, params, epochs=epochs, patience=100)
     with torch.no_grad():
         weight = decisive.on(torch.arange(len(graph.loops), device=graph.device))(0.0)
