@@ -21,7 +21,13 @@ def as_tensor(value: Any) -> Tensor:
         index = torch.from_numpy(np.stack(coo.coords)).long()
         with torch.sparse.check_sparse_tensor_invariants(False):
             return torch.sparse_coo_tensor(index, coo.data.copy(), coo.shape)
-    return torch.from_numpy(np.require(value, requirements=["C", "W", "E"]))
+    array = np.require(value, requirements=["C", "W", "E"])
+    if array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"Expected a tensor or an array of numbers, not a {type(value).__name__} of dtype "
+            f"{array.dtype}. Pass a model's outputs, not the model; and number any named classes."
+        )
+    return torch.from_numpy(array)
 
 
 def as_whole(value: Any, name: str) -> Tensor:
@@ -36,10 +42,14 @@ def require_finite(tensor: Tensor, name: str) -> None:
         raise ValueError(f"{name} holds NaN or infinity. Replace or remove those values.")
 
 
+def probability_rows(p: Tensor) -> Tensor:
+    """Which rows are distributions, allowing for rounding; or, in one column, chances."""
+    low, high = p.aminmax(dim=1)
+    return (low >= 0) & (high <= 1 + 1e-6) & (((p.sum(1) - 1).abs() < 0.02) | (p.shape[1] == 1))
+
+
 def are_probabilities(p: Tensor) -> bool:
-    """Whether each row is a distribution, allowing for rounding; or, in one column, a chance."""
-    sums_to_one = p.shape[1] == 1 or (p.sum(1) - 1).abs().max() < 0.02
-    return bool(p.min() >= 0 and p.max() <= 1 + 1e-6 and sums_to_one)
+    return bool(probability_rows(p).all())
 
 
 def require_choice(value: Any, valid: Iterable[Any], kind: str) -> None:

@@ -48,7 +48,7 @@ def open_top_label(
     ood = _binary(ood, len(probs), "ood")
     y = _labels(y, probs, ignore=ood)
     last, known = probs.shape[1] - 1, y[~ood]
-    if num_classes is None and len(known) >= 50 and known.max() < last == probs.argmax(1).max():
+    if num_classes is None and len(known) >= 20 and known.max() < last == probs.argmax(1).max():
         raise ValueError(
             'No label belongs to the last column of probs. If it means "no known class", pass '
             f"num_classes={last} or probs[:, :-1]; otherwise pass num_classes={last + 1}."

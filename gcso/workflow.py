@@ -55,9 +55,8 @@ def calibrate(
     _check(method, load, out, [nodes, edges])
     require_at_least(0, seed=seed)
     device, saved = resolve_device(device), _load(load)
-    table = Nodes(
-        nodes, columns, unknown_label, blank_label, ignore, getattr(saved, "classes_", None)
-    )
+    classes = getattr(saved, "classes_", []) if saved else None
+    table = Nodes(nodes, columns, unknown_label, blank_label, ignore, classes)
     links = read_edges(edges, table, columns, directed)
     if table.outputs is None or not saved:
         _complete_split(table, seed)
@@ -66,7 +65,7 @@ def calibrate(
         edge_index=links.index,
         edge_weight=links.weight,
         y=table.y,
-        train_mask=table.train,
+        train_mask=table.train if table.has_split or table.train.any() else None,
         val_mask=table.val,
     )
     outputs, origin = table.outputs, table.input

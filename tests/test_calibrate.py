@@ -126,6 +126,11 @@ def test_files_as_people_save_them_give_the_same(suffix, write, example, run):
     pd.testing.assert_frame_equal(run(*example, write=write, suffix=suffix), run(*example))
 
 
+def stray(edges, *rows):
+    noted = put(edges.assign(note="ok"), list(rows), "note", "QUOTE")
+    return text(noted).replace("QUOTE", '"see also').encode()
+
+
 def put(table, row, column, value):
     table = table.astype({column: object})
     table.loc[row, column] = value
@@ -175,6 +180,16 @@ def put(table, row, column, value):
         ),
         (None, lambda e: put(e, 4, "weight", -1), "edges.csv, row 6: .*negative"),
         (None, lambda e: put(e, 0, "weight", 9), r"conflicts with 9 .* row 2.*--directed"),
+        (None, lambda e: stray(e, 4), "edges.csv, row 6: a quote in column 4 is not closed"),
+        (None, lambda e: stray(e, 4, 5), "edges.csv, row 6: a quote in column 4"),
+        (None, lambda e: stray(e.assign(note="", z=0), 4, 9), "row 6: a quote in column 4"),
+        (
+            None,
+            lambda e: pd.DataFrame(
+                {"edge": e.source[::-1].values, "from": e.source, "to": e.target}
+            ),
+            "'to' holds node ids too.*--source-column",
+        ),
         (None, lambda e: text(e, header=False).encode(), "first row is an edge"),
     ],
 )
@@ -238,6 +253,28 @@ def test_a_saved_calibrator_needs_no_labels_and_matches_classes_by_name(example,
     assert "another model" in run(nodes.iloc[:, :-3], edges, "--load", saved)
     gcso.TemperatureScaling().fit(overconfident_logits(communities()), communities()).save(saved)
     assert "another model" in run(nodes.iloc[:, :-3], edges, "--load", saved)
+
+
+def test_line_breaks_in_a_quoted_cell_are_text(example, run):
+    nodes, edges = example
+    noted = edges.assign(note="First, this.\nThen that.\n\nAnd, last, these.")
+    pd.testing.assert_frame_equal(run(nodes, noted), run(nodes, edges))
+
+
+def test_one_column_cannot_be_both_ends(example, run):
+    assert "both the source and the target" in run(*example, "--target-column", "source")
+
+
+def test_a_saved_gats_knows_its_train_nodes_or_asks(example, run, tmp_path):
+    (nodes, edges), data, saved = example, communities(), str(tmp_path / "gats")
+    logits = overconfident_logits(data)
+    calibrator = gcso.GATS(device="cpu").fit(logits, data)
+    calibrator.save(saved)
+    expected, bare = calibrator.predict_proba(logits, data), nodes.drop(columns=["label", "split"])
+    np.testing.assert_allclose(run(bare, edges, "--load", saved).iloc[:, 4:], expected, atol=1e-5)
+    assert "split column" in run(bare[::-1], edges, "--load", saved)
+    backwards = run(nodes.drop(columns="label")[::-1], edges, "--load", saved)
+    np.testing.assert_allclose(backwards.iloc[::-1, 4:], expected, atol=1e-5)
 
 
 def test_without_outputs_or_split_a_gcn_is_trained_on_standardised_features(run):

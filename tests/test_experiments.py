@@ -147,16 +147,44 @@ def test_a_folder_never_mixes_versions_or_devices(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "edit", ["CONFIG['w'] = 2", "SCALE += 1", "NET.bias.data += 1", "K = 4", "helper = lambda: 2"]
+    ("before", "after"),
+    [
+        ("{'w': 1}", "{'w': 2}"),
+        ("torch.ones(1)", "torch.zeros(1)"),
+        ("torch.nn.PReLU(init=0.1)", "torch.nn.PReLU(init=0.2)"),
+        ("3", "4"),
+        ("lambda: 1", "lambda: 2"),
+        ("range(2)", "range(3)"),
+        (
+            "argparse.Namespace(t=1, out=sys.__stdout__)",
+            "argparse.Namespace(t=2, out=sys.__stdout__)",
+        ),
+        ("pandas.Series([1])", "pandas.Series([2])"),
+        ("Data(x=torch.ones(1))", "Data(x=torch.zeros(1))"),
+    ],
 )
-def test_editing_what_a_method_refers_to_changes_its_key(edit):
-    names = {"__name__": "mine", "torch": torch}
-    exec("CONFIG, SCALE, NET, K = {'w': 1}, torch.ones(1), torch.nn.Linear(1, 1), 3", names)
-    exec("helper = lambda: 1\nf = lambda d: (CONFIG, SCALE, NET, helper, [K for _ in d])", names)
-    before = source_hash(names["f"])
-    assert source_hash(names["f"]) == before
-    exec(edit, names)
-    assert source_hash(names["f"]) != before
+def test_editing_what_a_method_refers_to_changes_its_key(before, after):
+    def key(value):
+        names = {"__name__": "mine"}
+        exec("import argparse, sys, pandas, torch; from torch_geometric.data import Data", names)
+        exec(f"VALUE = {value}\nf = lambda data: [VALUE for _ in data]", names)
+        return source_hash(names["f"])
+
+    assert key(before) == key(before) != key(after)
+
+
+@pytest.mark.usefixtures("registry")
+def test_a_model_that_returns_probabilities_is_refused():
+    gcso.register_method("soft", model=lambda data: data.x[:, :7].softmax(1))
+    with pytest.raises(ValueError, match="Remove its softmax"):
+        gcso.run("soft", "digits")
+
+
+def test_a_finished_grid_restores_its_results_table(tmp_path):
+    gcso.run_grid("gcn", "digits", 1, tmp_path, jobs=1)
+    table = (tmp_path / "results.csv").rename(tmp_path / "moved").read_bytes()
+    gcso.run_grid("gcn", "digits", 1, tmp_path, jobs=1)
+    assert (tmp_path / "results.csv").read_bytes() == table
 
 
 def test_the_key_covers_settings_data_versions_and_source(monkeypatch):

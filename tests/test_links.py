@@ -1,6 +1,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 import torch
 from sklearn.calibration import _sigmoid_calibration
@@ -151,6 +152,7 @@ def test_reconstruction_error_equals_the_plain_norm():
     [
         ("vanilla", {}),
         ("v1", {}),
+        ("v1-unanchored", {"seed": np.int64(1)}),
         ("v1", {"decoder": "concat"}),
         ("v2", {"decoder": "mlp"}),
         ("v2", {}),
@@ -162,12 +164,33 @@ def test_each_variant_learns_and_ignores_order_and_batching(variant, options, pa
     model = gcso.EdgeDeltaUQ(variant, epochs=50, hidden=(32, 16), **options).fit(train, val)
     mean, spread = model.predict(test)
     assert metrics.auroc(mean, test.edge_label) > 0.75
-    assert bool(spread.any()) == (variant != "vanilla")
+    assert bool(spread.any()) == (variant in ("v1", "v2", "v3"))
     torch.testing.assert_close(model.decision_function(test).sigmoid(), mean)
     model.save(tmp_path / "model")
     loaded, flipped = gcso.load(tmp_path / "model"), test.clone()
     loaded.batch_size, flipped.edge_label_index = 100, test.edge_label_index.flip(0)[:, 7:]
     torch.testing.assert_close(loaded.predict(flipped), (mean[7:], spread[7:]))
+
+
+def test_v1s_control_differs_from_it_by_the_anchor_alone(parts):
+    train, val, test = parts
+    v1 = gcso.EdgeDeltaUQ("v1", epochs=5, device="cpu").fit(train, val)
+    control, graph = gcso.EdgeDeltaUQ("v1-unanchored", device="cpu"), LinkGraph(test, CPU)
+    control.params_, network = v1.params_, v1._network(12)
+    h = next(network.embed(v1.params_, normalise(graph.adjacency), graph.x, torch.zeros(1)))
+    expected = network.decode(v1.params_, *h[graph.pairs], torch.zeros(1, 64))
+    torch.testing.assert_close(control.decision_function(test), expected)
+
+
+def test_the_link_calibrator_ignores_the_default_dtype(parts):
+    _, val, test = parts
+    expected = gcso.LinkCalibrator().fit(None, val).predict_proba(None, test)
+    torch.set_default_dtype(torch.float64)
+    try:
+        found = gcso.LinkCalibrator().fit(None, val).predict_proba(None, test)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    torch.testing.assert_close(found.float(), expected)
 
 
 def test_platt_scaling_equals_scikit_learn(parts):
@@ -229,6 +252,11 @@ def test_mistakes_are_named(parts):
     for call, message in [
         (lambda: gcso.LinkCalibrator().fit(logits, leaky), "3 validation links"),
         (lambda: gcso.EdgeDeltaUQ().fit(train, train), "both links and non-links"),
+        (lambda: gcso.EdgeDeltaUQ().fit(leaky, val), "3 validation links .* train part's edge"),
+        (lambda: gcso.EdgeDeltaUQ().fit(val, val), "train part's links"),
+        (lambda: gcso.EdgeDeltaUQ(hidden=16).fit(train, val), "a width per layer"),
+        (lambda: gcso.EdgeDeltaUQ("v3", mask_rate=15).fit(train, val), "share below 1"),
+        (lambda: fitted.predict_proba(torch.nn.Identity(), val), "not an? Identity"),
         (lambda: gcso.EdgeDeltaUQ("v4").fit(train, val), "vanilla, v1, v2, v3"),
         (lambda: fitted.predict_proba(logits[:5], val), "one output for each"),
         (lambda: fitted.predict_proba(logits, val, prevalence=100), "between 0 and 1"),

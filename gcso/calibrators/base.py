@@ -86,6 +86,7 @@ def as_logits(outputs: Any, kind: str, floor: float | None = None) -> tuple[Tens
         if are_probabilities(z) and (not binary or len(z.unique()) >= 20):
             raise ValueError(
                 'These outputs look like probabilities, not logits. Pass input="probs".'
+                + " If they are logits, pass them as two columns: zeros, then these." * binary
             )
         if not binary and z.max() <= 0 and z.logsumexp(1).abs().max() < 1e-3:
             z = z - z.mean(1, keepdim=True)  # log-probabilities: their offsets are only rounding

@@ -65,12 +65,13 @@ class Table:
         return table.column_names, table.columns
 
     def _read_text(self, expected: Collection[str]) -> tuple[list[str], list[Any]]:
-        size, lines = 0, 0
+        size, lines, quoted = 0, 0, False
         with pa.input_stream(self.path) as stream:  # count first, so that refusal is quick
             while max(size, self.path.stat().st_size) <= MAX_TEXT_BYTES:
                 if not (chunk := stream.read(2**24)):
                     break
                 size, lines = size + len(chunk), lines + chunk.count(b"\n")
+                quoted = quoted or b'"' in chunk
                 self._limit(lines - 100, 1)
             else:
                 self.fail(f"it is over the limit of {MAX_TEXT_BYTES:,} bytes of text. Use Parquet.")
@@ -111,7 +112,25 @@ class Table:
             ) from None
         numbers = self.header_row + 1 + np.arange(len(table) + len(skipped))
         self.rows = np.delete(numbers, [row.number - numbers[0] for row in skipped])
+        if quoted:
+            self._require_closed_quotes(table.columns)
         return names, [pc.utf8_trim_whitespace(column) for column in table.columns]
+
+    def _require_closed_quotes(self, columns: list[Any]) -> None:
+        """A stray quote makes one cell of all the rows up to the next quote, or to the end."""
+        gaps = len(columns) - 1
+        for position, column in enumerate(columns):
+            for row in np.flatnonzero(pc.match_substring(column, "\n")).tolist():
+                lines = filter(str.strip, column[row].as_py().split("\n")[1:])
+                found = [line.count(self.delimiter) for line in lines]
+                whole = column[row].as_py().count(self.delimiter) >= gaps * len(found)
+                if whole and found[-1:] == [position] and set(found[:-1]) <= {gaps}:
+                    self.fail(
+                        f"a quote in column {position + 1} is not closed on its line, and the "
+                        "next lines look like rows. Close or delete the quote, or take the line "
+                        "breaks out of that cell.",
+                        row,
+                    )
 
     def _find_header(self, expected: Collection[str]) -> list[str]:
         """Failing a row with the expected names, the first one of the usual width is the header."""

@@ -1,5 +1,6 @@
 """From a table of nodes and a table of edges to a graph, refusing whatever is ambiguous."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gcso.checks import require_choice
+from gcso.checks import as_tensor, probability_rows, require_choice
 from gcso.data.tables import Table, key
 from gcso.metrics import Array
 
@@ -25,7 +26,15 @@ _OUTPUT = re.compile(r"(logit|prob)[_ ]\s*(.+)", re.IGNORECASE | re.DOTALL)
 def column_names(renamed: Mapping[str, str] | None) -> dict[str, str]:
     for role in renamed or {}:
         require_choice(role, ROLES, "column role")
-    return {role: key((renamed or {}).get(role, role)) for role in ROLES}
+    names = {role: key((renamed or {}).get(role, role)) for role in ROLES}
+    for table in (ROLES[:3], ROLES[3:]):
+        for one, other in itertools.combinations(table, 2):
+            if names[one] == names[other]:
+                raise ValueError(
+                    f"The column {names[one]!r} cannot be both the {one} and the {other}. Check "
+                    f"--{one}-column and --{other}-column."
+                )
+    return names
 
 
 def _first(mask: Array) -> int | None:
@@ -44,7 +53,10 @@ def _class_name(text: str) -> str:
 
 
 class Nodes:
-    """`y` is -1 for no label, and `unknown` marks the rows that carry `unknown_label`."""
+    """`y` is -1 for no label, and `unknown` marks the rows that carry `unknown_label`.
+
+    `classes` are those of a saved calibrator, which needs no labels; empty if it names none.
+    """
 
     def __init__(
         self,
@@ -57,11 +69,8 @@ class Nodes:
     ) -> None:
         names = column_names(renamed)
         self.table = table = Table(path, [names["id"]], MAX_NODES)
-        for role in (
-            "id",
-            *(() if classes else ("label",)),
-            *({"label", "split"} & {*(renamed or ())}),
-        ):
+        needed = {"id", *(renamed or ()), *(["label"] if classes is None else [])}
+        for role in filter(needed.__contains__, ROLES[:3]):
             table.require(names[role], role)
         if not len(table):
             table.fail("it has a header but no rows. List one node per row.")
@@ -74,7 +83,7 @@ class Nodes:
         self._read_ids(names["id"])
         modelled = {_class_name(match[2]): name for name, match in outputs.items()}
         self._read_labels(names["label"], list(modelled), classes, unknown_label, blank_label)
-        self._read_split(names["split"])
+        self._read_split(names["split"], need_labels=classes is None or not outputs)
         self._read_outputs({key(match[1]) for match in outputs.values()}, modelled)
         self.features = [table.names[name] for name in rest if name not in outputs]
         remedy = "Put a number there, or leave the column out with --ignore."
@@ -123,7 +132,8 @@ class Nodes:
             elif fixed and key(label) not in map(key, fixed):
                 problem = (
                     f"is none of the model's classes ({', '.join(fixed[:20])}). Add its column, or "
-                    "name it with --unknown-label or --blank-label."
+                    "name it with --unknown-label or --blank-label. A feature must not be named "
+                    "logit_* or prob_*: rename it, or leave it out with --ignore."
                 )
             elif (
                 not fixed
@@ -154,7 +164,8 @@ class Nodes:
         self.y = np.array([number.get(value, -1) for value in values])[codes]
         self.unknown = np.array([bool(unknown) and value == unknown for value in values])[codes]
 
-    def _read_split(self, column: str) -> None:
+    def _read_split(self, column: str, need_labels: bool) -> None:
+        self.has_split = column in self.table.names
         values, codes = _encode(self.table.text(column))
         for index, value in enumerate(values):
             if key(value) not in _SPLITS:
@@ -162,7 +173,8 @@ class Nodes:
                 self.table.fail(problem, _first(codes == index))
         split = np.array([_SPLITS[key(value)] for value in values])[codes]
         self.train, self.val, self.test = (split == name for name in ("train", "val", "test"))
-        if (row := _first((self.train | self.val) & (self.y < 0) & ~self.unknown)) is not None:
+        row = _first((self.train | self.val) & (self.y < 0) & ~self.unknown)
+        if need_labels and row is not None:
             self.table.fail(
                 f"this {split[row]} row has no label. Label it, or clear its split.", row
             )
@@ -180,8 +192,8 @@ class Nodes:
                 "Leave out others with --ignore."
             )
         columns = [by_class[key(name)] for name in self.classes]
-        self.outputs = out = self.table.numbers(columns, "Give the model's output for every node.")
-        like_probs = (out.min(1) >= 0) & (out.max(1) <= 1) & (np.abs(out.sum(1) - 1) < 0.02)
+        self.outputs = self.table.numbers(columns, "Give the model's output for every node.")
+        like_probs = probability_rows(as_tensor(self.outputs)).numpy()
         if self.input == "logits" and like_probs.all():
             self.table.fail("the logit_ columns hold probabilities. Rename them to prob_<class>.")
         if self.input == "probs" and (row := _first(~like_probs)) is not None:
@@ -210,12 +222,22 @@ def read_edges(
     for role in {"source", "target", "weight"} & {*(renamed or ())}:
         table.require(names[role], role)
     others = [name for name in table.names if name not in (*ends, names["weight"])]
+    guessed = not {*ends} <= table.names.keys()
     ends = [name if name in table.names or not others else others.pop(0) for name in ends]
     for name, role in zip(ends, ("source", "target"), strict=True):
         table.require(name, role)
     header = pa.array([table.names[name] for name in ends], pa.large_string())
     if table.header_row and "source" not in ends and pc.all(pc.is_in(header, nodes.ids)).as_py():
         table.fail("its first row is an edge, not a header. Add the header source,target above it.")
+
+    for name in others if guessed else ():
+        if pa.types.is_nested(table.columns[name].type):
+            continue
+        if pc.all(pc.is_in(table.text(name), nodes.ids)).as_py():
+            table.fail(
+                f"column {table.names[name]!r} holds node ids too, so the edges' ends are not "
+                "clear. Name them with --source-column and --target-column."
+            )
 
     texts = [table.text(name) for name in ends]
     found = pc.index_in(pa.chunked_array(texts), nodes.ids).fill_null(-1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gcso import metrics
-from gcso.checks import as_tensor
+from gcso.checks import are_probabilities, as_tensor
 from gcso.data.benchmarks import Benchmark, load_dataset, without_answers
 from gcso.data.links import split_links
 from gcso.experiments.scoring import Scores, diagram, score_links, score_nodes
@@ -43,7 +43,10 @@ class NodeProblem:
     def model(self, stage: Stage, so_far: Outputs) -> Outputs:
         out = stage(self._view(stage, so_far), **self.offered)
         named = out if isinstance(out, dict) else {"logits": out}
-        return {name: as_tensor(value).cpu() for name, value in named.items()}
+        outputs = {name: as_tensor(value).cpu() for name, value in named.items()}
+        if outputs["logits"].dim() == 2 and are_probabilities(outputs["logits"]):
+            raise ValueError("The model returns probabilities, not logits. Remove its softmax.")
+        return outputs
 
     def calibrator(self, stage: Stage, so_far: Outputs) -> Outputs:
         view, logits = self._view(stage, so_far), so_far["logits"].clone()

@@ -59,8 +59,8 @@ _SECTIONS = {
     ],
     "case-study": [Block("paper", (*PLAIN, "gkde", "gcso+gkde"), ("citeseer", "pubmed", "photo"))],
     "links": [
-        Block("paper", ("vanilla", "vanilla-linear", *ANCHORED, *LINK_CALIBRATORS), LINK_GRAPHS),
-        Block("mlp", ("vanilla", *ANCHORED, "platt"), LINK_GRAPHS),
+        Block("paper", ("vanilla", "v1-unanchored", *ANCHORED, *LINK_CALIBRATORS), LINK_GRAPHS),
+        Block("mlp", ("vanilla", "v1-unanchored", *ANCHORED, "platt"), LINK_GRAPHS),
         Block("concat", ("vanilla", "eduq-v1", "platt"), LINK_GRAPHS),
     ],
     "open-world": [

@@ -2,15 +2,20 @@
 
 import functools
 import inspect
+import logging
 import marshal
+import pickle
 from collections.abc import Callable
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import joblib
 import numpy as np
+import pandas as pd
 from torch import Tensor, nn
+
+_VALUES = int | float | str | set | frozenset | np.ndarray | Path | pd.Series | pd.DataFrame | None
 
 
 def source_hash(call: Callable[..., Any]) -> str:
@@ -36,14 +41,19 @@ def _source(thing: Any, seen: set[int], home: str | None = None) -> Any:
     if isinstance(thing, dict | list | tuple):
         items = thing.items() if isinstance(thing, dict) else thing
         return [_source(item, seen, home) for item in items]
-    if isinstance(thing, int | float | str | set | frozenset | np.ndarray | np.generic | Path):
+    if isinstance(thing, _VALUES):
         return thing
+    if isinstance(thing, ModuleType | logging.Logger):
+        return None
     if inspect.ismethod(thing):
         return _source([thing.__func__, thing.__self__], seen, home)
-    if hasattr(thing, "__dict__") and home in (None, type(thing).__module__):
+    if hasattr(thing, "__dict__"):
         seen.add(id(thing))
         return _source([type(thing), vars(thing)], seen, home)
-    return None
+    try:
+        return joblib.hash(thing)
+    except (pickle.PicklingError, TypeError):  # a lock or an open file holds no setting
+        return None
 
 
 def _class_parts(cls: type) -> tuple[Any, list[Any]]:

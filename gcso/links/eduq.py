@@ -39,6 +39,7 @@ class EdgeDeltaUQ(Estimator):
     Args:
         variant: "vanilla" has no anchor. "v1" anchors in the decoder, and "v2" in the encoder.
             "v3" is v2, trained jointly to reconstruct the features of masked nodes.
+            "v1-unanchored" is v1's control: its head and scaled embeddings, with no anchor.
         decoder: "dot" is ⟨h_i, h_j⟩. "linear" and "mlp" are learned heads on h_i ⊙ h_j, and
             "concat" is an MLP on h_i ‖ h_j, averaged over both orders. v1's anchor needs a
             learned head, so its "dot" form is "linear".
@@ -66,22 +67,29 @@ class EdgeDeltaUQ(Estimator):
     device: Device = "auto"
 
     def _network(self, features: int) -> Network:
-        depths = {"vanilla": None, "v1": len(self.hidden), "v2": self.depth, "v3": self.depth}
-        require_choice(self.variant, depths, "variant")
+        require_choice(self.variant, ["vanilla", "v1", "v2", "v3", "v1-unanchored"], "variant")
         require_choice(self.decoder, ["dot", "linear", "mlp", "concat"], "decoder")
+        if not isinstance(self.hidden, Sequence) or not self.hidden:
+            raise ValueError(
+                f"hidden must list a width per layer, as (128, 64), not {self.hidden}."
+            )
         if self.variant in ("v2", "v3"):
             require_choice(self.depth, range(len(self.hidden)), "depth")
+        if not 0 <= self.mask_rate < 1:
+            raise ValueError(f"mask_rate must be a share below 1, not {self.mask_rate}.")
         require_at_least(2, anchors=self.anchors)
-        decoder = "linear" if (self.variant, self.decoder) == ("v1", "dot") else self.decoder
-        return Network([features, *self.hidden], depths[self.variant], decoder)
+        depth = {"v1": len(self.hidden), "v2": self.depth, "v3": self.depth}.get(self.variant)
+        like_v1 = self.variant.startswith("v1")
+        decoder = "linear" if like_v1 and self.decoder == "dot" else self.decoder
+        return Network([features, *self.hidden], depth, decoder, scaled=like_v1)
 
     def fit(self, train_data: Any, val_data: Any) -> Self:
         """Train on the first part of `split_links`, and stop on the second."""
         device = resolve_device(self.device)
         graph, held_out = LinkGraph(train_data, device), LinkGraph(val_data, device)
-        held_out.require_held_out()
+        held_out.require_held_out(graph)
         network, x, a_hat = self._network(graph.x.shape[1]), graph.x, normalise(graph.adjacency)
-        links = graph.pairs[:, graph.labels]
+        links = graph.links
         count, free = links.shape[1], NonEdges(torch.cat([graph.edge_index, links], 1), x.shape[0])
         if not count or not free.count:
             raise ValueError("Training needs at least one link, and one pair that is not a link.")
@@ -150,8 +158,8 @@ class EdgeDeltaUQ(Estimator):
 
     def _shuffles(self, graph: LinkGraph) -> Tensor:
         """The anchors of prediction: K shuffles of the nodes, fixed by the seed."""
-        rng, passes = torch.Generator().manual_seed(self.seed), self.anchors
-        passes = 1 if self.variant == "vanilla" else passes
+        rng, passes = torch.Generator().manual_seed(int(self.seed)), self.anchors
+        passes = passes if self.variant in ("v1", "v2", "v3") else 1
         orders = [torch.randperm(graph.num_nodes, generator=rng) for _ in range(passes)]
         return torch.stack(orders).to(graph.device)
 
@@ -166,7 +174,7 @@ class EdgeDeltaUQ(Estimator):
         return torch.stack(rows)
 
     def anchor_logits(self, data: Any) -> Tensor:
-        """(anchors, pairs) logits of the pairs in `edge_label_index`; vanilla has one row."""
+        """(anchors, pairs) logits of the pairs in `edge_label_index`; with no anchor, one row."""
         self._require_fitted()
         graph = LinkGraph(data, resolve_device(self.device))
         p, a_hat = frozen(self.params_, graph.device), normalise(graph.adjacency)

@@ -13,10 +13,12 @@ from gcso.graph import normalise
 from gcso.links.pairs import LinkGraph
 from gcso.matrices import Dense, Matrix, Sparse
 from gcso.metrics import Array
+from gcso.runtime import float32_by_default
 
 BATCH_ENTRIES = 2**21
 
 
+@float32_by_default()
 def pair_evidence(graph: LinkGraph) -> dict[str, Tensor]:
     """Named columns with one value per pair, the same in either order. Â² is never formed."""
     a_hat, pairs = normalise(graph.adjacency), graph.pairs.sort(0).values

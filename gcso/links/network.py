@@ -15,16 +15,21 @@ from gcso.matrices import Matrix, Sparse, matmul
 from gcso.models.training import Params, glorot
 
 HEAD_WIDTH = 64
-RADIUS = 2.0  # of the embeddings that a decoder anchors
+RADIUS = 2.0  # of scaled embeddings
 
 
 @dataclass
 class Network:
-    """`depth` counts the layers before the anchor. With all of them, it is in the decoder."""
+    """`depth` counts the layers before the anchor. With all of them, it is in the decoder.
+
+    A decoder's anchor adds noise of size ‖c‖², which `scaled` embeddings make constant: they are
+    centred, and all of one length.
+    """
 
     widths: list[int]
     depth: int | None
     decoder: str
+    scaled: bool = False
 
     @property
     def layers(self) -> int:
@@ -39,7 +44,7 @@ class Network:
         hidden = HEAD_WIDTH if self.decoder in ("mlp", "concat") else 1
         if self.decoder == "linear":  # it starts as the dot product
             p |= {"pair": torch.ones(width, 1), "pair_bias": torch.zeros(1)}
-            if self.depth == self.layers:
+            if self.scaled:
                 p["pair_bias"] -= RADIUS**2
         elif self.decoder != "dot":
             p["pair"] = glorot(width * (2 if self.decoder == "concat" else 1), hidden)
@@ -76,8 +81,7 @@ class Network:
 
         if self.depth is None or self.depth == self.layers:
             h = propagate(read(p["w0"]), 0, self.layers)
-            # A decoder's anchor adds noise of size ‖c‖², which unit rows around 0 make constant.
-            h = h if self.depth is None else RADIUS * F.normalize(h - h.mean(0))
+            h = RADIUS * F.normalize(h - h.mean(0)) if self.scaled else h
             yield from (h for _ in shuffles)
             return
         # [h − c ‖ c] [W; V] = h W + c (V − W)

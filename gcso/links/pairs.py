@@ -24,14 +24,23 @@ class LinkGraph(Graph):
             raise ValueError("edge_label must hold a 0 or a 1 for each pair in edge_label_index.")
         return labels.bool()
 
-    def require_held_out(self) -> None:
+    @property
+    def links(self) -> Tensor:
+        return self.pairs[:, self.labels]
+
+    def require_held_out(self, trained_on: "LinkGraph | None" = None) -> None:
         """Raise unless the pairs can show how a model does on links that it has not seen."""
         if self.labels.all() or not self.labels.any():
             raise ValueError("The validation pairs must include both links and non-links.")
-        (u, v), (source, target) = self.pairs[:, self.labels], self.edge_index
-        keys = torch.cat([source * self.num_nodes + target, target * self.num_nodes + source])
-        if leaked := int(torch.isin(u * self.num_nodes + v, keys).sum()):
-            raise ValueError(
-                f"{leaked} validation links are also in edge_index, where a model can see them. "
-                "Hold them out in both directions, as gcso.split_links does."
-            )
+        seen = {"edge_index": self.edge_index}
+        if trained_on and trained_on.num_nodes == self.num_nodes:
+            seen["the train part's edge_index"] = trained_on.edge_index
+            seen["the train part's links"] = trained_on.links
+        u, v = self.links
+        for where, (source, target) in seen.items():
+            keys = torch.cat([source * self.num_nodes + target, target * self.num_nodes + source])
+            if leaked := int(torch.isin(u * self.num_nodes + v, keys).sum()):
+                raise ValueError(
+                    f"{leaked} validation links are also in {where}, where a model can see them. "
+                    "Hold them out in both directions, as gcso.split_links does."
+                )
