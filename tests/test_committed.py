@@ -32,8 +32,8 @@ def test_one_seed_of_each_method_recomputes(method, stages, needs):
     record, fresh = cell.compute("cpu", stages)
     stages |= fresh
     new, old = (r["scores"]["test"] for r in (record, records.read(cell.name.path(COMMITTED))))
-    # Where a peak in validation accuracy or AUROC picks the epoch, confidence can jump with it.
-    picked_by_rank = method == "oodgat" or (cell.task == "link" and not cell.parts.calibrator)
+    # Where a peak in validation AUROC picks the epoch, confidence can jump with it.
+    picked_by_rank = cell.task == "link" and not cell.parts.calibrator
     metrics = [
         "aupr" if cell.task == "link" else "accuracy",
         *([] if picked_by_rank else ["ece", "brier"]),

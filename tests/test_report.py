@@ -14,7 +14,7 @@ from gcso.experiments import records
 from gcso.experiments.registry import METHODS
 from gcso.experiments.stages import Method, Stage
 from gcso.files import COMMITTED, NOTEBOOKS
-from gcso.report import claims, pages, tables
+from gcso.report import claims, findings, pages, tables, verdicts
 from gcso.report.markup import Group, Note, Table
 from gcso.report.study import Source, Study
 
@@ -33,24 +33,37 @@ def source(label="committed", **scores):
 
 
 @pytest.mark.parametrize(
-    ("shift", "verdict"), [(-2, claims.HOLDS), (0, claims.CLOSE), (2, claims.FAILS)]
+    ("shift", "verdict"), [(-2, verdicts.HOLDS), (0, verdicts.CLOSE), (2, verdicts.FAILS)]
 )
 def test_a_verdict_follows_the_paired_t_interval(shift, verdict):
     differences = np.random.default_rng(0).normal(shift, size=10)
     low, high = stats.ttest_1samp(differences, 0).confidence_interval()
-    found = claims.judge(differences, above=False)
+    found = verdicts.judge(differences, above=False)
     assert found == (pytest.approx((low + high) / 2), pytest.approx((high - low) / 2), verdict)
-    assert claims.judge(differences[:9], above=False).verdict == claims.TOO_FEW
+    assert verdicts.judge(differences[:9], above=False).verdict == verdicts.TOO_FEW
 
 
-@pytest.mark.parametrize(("loss", "verdict"), [(0.009, claims.HOLDS), (0.011, claims.FAILS)])
+@pytest.mark.parametrize(("loss", "verdict"), [(0.009, verdicts.HOLDS), (0.011, verdicts.FAILS)])
 def test_comparable_accuracy_allows_one_point(loss, verdict):
     base = [
         (0.05 + 0.01 * seed, 0.7 + 0.01 * seed) for seed in range(10)
     ]  # only pairing shows the gain
     run = source(gcn=base, gcso=[(ece - 0.001, accuracy - loss) for ece, accuracy in base])
     claim = claims.CLAIMS["The GCSO paper"]["GCSO beats GCN at comparable accuracy"]
-    assert claims.verdict(run, "cora", claim) == verdict
+    assert verdicts.verdict(run, "cora", claim) == verdict
+
+
+def test_the_summary_counts_verdicts_and_gaps():
+    study = Study(None)
+    base = [(0.099 + 0.0001 * seed, 0.82) for seed in range(10)]  # published: 0.0990 and 0.8418
+    study.sources = [source(gcn=base, gcso=[(ece + 0.1, 0.5) for ece, _ in base])]
+    agreement, central, count = findings.summary(study).sentences
+    assert "Of 4 " in agreement and "within 1 point of 1, and within 3 of 2." in agreement
+    assert central == "“GCSO beats GCN at comparable accuracy”: does not hold on 1 of 1 graphs."
+    assert "0 hold on most graphs, 1 do not, and 0 are mixed" in count
+    (group,) = verdicts.table(study, "GCSO beats GCN").groups
+    assert group.rows == [["GCSO beats GCN at comparable accuracy", "does not"]]
+    assert not verdicts.table(study, "OOD nodes").groups
 
 
 def test_a_table_has_our_value_beside_the_published_one():

@@ -14,7 +14,7 @@ from pygments.formatters import HtmlFormatter
 
 from gcso.checks import require_choice
 from gcso.files import NOTEBOOKS, write_atomically
-from gcso.report import claims, markup, tables
+from gcso.report import markup, tables, verdicts
 from gcso.report.study import Study
 
 PAGES = {
@@ -89,8 +89,8 @@ def write_page(name: str, notebook: nbformat.NotebookNode, study: Study, folder:
 def _downloads(study: Study, folder: Path) -> str:
     """Export every table, and return links to the files."""
     exported = {name: tables.table(study, name) for name in tables.specs()}
-    exported |= {"table-2": tables.graph_sizes(study), "verdicts": claims.verdicts(study)}
-    exported |= {"evidence": claims.evidence(study)}
+    exported |= {"table-2": tables.graph_sizes(study), "verdicts": verdicts.table(study)}
+    exported |= {"evidence": verdicts.evidence(study)}
     links = []
     for name, table in sorted(exported.items()):
         write_atomically(folder / "tables" / f"{name}.csv", table.csv())

@@ -10,7 +10,7 @@ import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
 
 from gcso.checks import require_choice
-from gcso.experiments import grid, profiles
+from gcso.experiments import grid, profiles, workers
 from gcso.files import COMMITTED, write_atomically
 from gcso.report import pages
 from gcso.report.study import Plan, Study, title
@@ -37,7 +37,7 @@ def reproduce(
         raise ValueError(f"{folder} holds the committed run, which only `make publish` replaces.")
     if kernel:
         require_choice(kernel, KernelSpecManager().find_kernel_specs(), "kernel")
-    grid.check_options(jobs, "cpu" if kernel else device, scheduler)
+    workers.check_options(jobs, "cpu" if kernel else device, scheduler)
     plan = Plan.of(wanted)
     for name, reason in plan.not_run.items():
         print(f"{title(name)} will not run. {reason}", file=sys.stderr)

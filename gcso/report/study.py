@@ -104,8 +104,7 @@ class Study:
         wanted = profiles.profile(profile, datasets, methods, seeds)
         self.committed = Source(COMMITTED_RUN, records.read_all(COMMITTED))
         self.sources, self.name = [self.committed], profile
-        added = profiles.added_methods()
-        self._blocks = [block for block in profiles.blocks(section) if block.methods != added]
+        self._blocks = profiles.blocks(section)
         self.plan: Plan | None = None
         self.missing: list[str] = []
         if not folder:
@@ -153,20 +152,17 @@ class Study:
             if self.missing:
                 said.append(f"{len(self.missing)} runs failed, such as {self.missing[0]}.")
         said.append(f"Committed run: {_describe(self.committed)}")
-        have = {records.Name.of(record)[1:4] for record in self.committed.all}
         lacking = [
-            title(graph)
+            graph
             for graph in profiles.PUBLISHED_GRAPHS
-            if any(
-                (b.setting, graph, m) not in have
-                for b in self._blocks
-                if b.covers(graph)
-                for m in b.methods
-            )
+            if graph not in self.committed.datasets and any(b.covers(graph) for b in self._blocks)
         ]
-        return Note(
-            *said, *([f"It lacks some or all methods on {', '.join(lacking)}."] if lacking else [])
-        )
+        if lacking:
+            said.append(
+                f"Not in it: {', '.join(map(title, lacking))}. To run that: gcso reproduce "
+                f"--profile paper --datasets {' '.join(lacking)}"
+            )
+        return Note(*said)
 
 
 def title(dataset: str) -> str:

@@ -63,7 +63,7 @@ def _in(setting: str, *methods: str) -> list[Row]:
 def specs() -> dict[str, Spec]:
     added = p.added_methods()
     main = _in("paper", *p.MAIN, *(m for m in added if METHODS[m].task == "node"))
-    links = _in("paper", "vanilla", "vanilla-linear", *p.ANCHORED, *p.LINK_CALIBRATORS)
+    links = _in("paper", "vanilla", "v1-unanchored", *p.ANCHORED, *p.LINK_CALIBRATORS)
     links += _in("paper", *(m for m in added if METHODS[m].task == "link"))
     rivals = _in("paper", "gcn+ts", *p.OPEN)
     stress = [(s, m) for s in STRESS for m in ("gcn+ts", "gnnsafe", "open-world")]
@@ -72,7 +72,7 @@ def specs() -> dict[str, Spec]:
     ]
     weighted = _in("paper", "gerdq", "dcgc", "gcso", "gcso-untrained", "shuffled")
     heads = [
-        *_in("mlp", "vanilla", *p.ANCHORED, "platt"),
+        *_in("mlp", "vanilla", "v1-unanchored", *p.ANCHORED, "platt"),
         *_in("concat", "vanilla", "eduq-v1", "platt"),
     ]
     stressed = (*OPEN[:3], "accuracy", "ood_share", "true_ood_share")
