@@ -13,9 +13,9 @@ TOLERANCE, CHAOTIC_TOLERANCE = 0.01, 0.04
 STEADY = {"gcn", "gcl", "gcn+ts", "uniform", "oracle", "cagcn", "gats", "gnnsafe", "evidence-only"}
 
 
-def test_every_record_has_a_current_key_and_is_in_results_csv():
+def test_every_cell_of_the_paper_profile_has_a_current_record_in_results_csv():
     found = records.read_all(COMMITTED)
-    assert {record["key"] for record in found} <= {c.key for c in profiles.profile("paper").cells()}
+    assert {record["key"] for record in found} == {c.key for c in profiles.profile("paper").cells()}
     stored = (COMMITTED / "results.csv").read_text("utf-8")
     assert stored == records.results_table(found).to_csv(index=False, lineterminator="\n")
 

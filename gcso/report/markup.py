@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -77,25 +78,32 @@ class Table:
         return text.getvalue()
 
     def latex(self) -> str:
-        """A longtable with booktabs rules."""
+        """A longtable with booktabs rules, in small type and with long headings stacked."""
 
-        def line(cells: Sequence[str]) -> str:
-            return " & ".join(map(_latex, cells)) + r" \\"
+        def line(cells: Iterable[str]) -> str:
+            return " & ".join(cells) + r" \\"
+
+        def stacked(name: str) -> str:
+            parts = map(_latex, textwrap.wrap(name, 12, break_long_words=False))
+            return r"\shortstack[r]{" + r"\\".join(parts) + "}"
 
         width = len(self.header)
         lines = [
             r"% \usepackage{booktabs,longtable}",
+            r"{\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\begin{{longtable}}{{l{'r' * (width - 1)}}}",
+            rf"\caption{{{_latex(self.caption)}}} \\",
+            r"\toprule",
+            line([_latex(self.header[0]), *map(stacked, self.header[1:])]),
         ]
-        lines += [rf"\caption{{{_latex(self.caption)}}} \\", r"\toprule", line(self.header)]
         for group in self.groups:
             title = _latex(group.title + ("" if group.rows else ": not run"))
             lines += [
                 r"\midrule",
                 *([rf"\multicolumn{{{width}}}{{l}}{{{title}}} \\"] if title else []),
             ]
-            lines += map(line, group.rows)
-        return "\n".join([*lines, r"\bottomrule", r"\end{longtable}", ""])
+            lines += (line(map(_latex, row)) for row in group.rows)
+        return "\n".join([*lines, r"\bottomrule", r"\end{longtable}}", ""])
 
     def markdown(self) -> str:
         rows = [self.header, ["---"] + ["--:"] * (len(self.header) - 1)]
