@@ -74,18 +74,16 @@ def _claims(source: Source, label: str) -> list[str]:
 
 
 def class_sets(study: Study) -> Note:
-    """Whether the paper's ID classes or its code's bring us nearer the published accuracies."""
+    """Whether the paper's ID classes or its code's bring us nearer the published values."""
     listed, coded = (_gaps(study.committed, setting) for setting in ("paper", "release-classes"))
-    said = []
-    for graph in dict.fromkeys(graph for graph, _, _ in coded):
-        cells = [c for c in coded if c in listed and (c[0], c[2]) == (graph, "accuracy")]
+    said = ["Points from the published value, with the paper's classes → with the code's."]
+    for graph, metric in dict.fromkeys((graph, metric) for graph, _, metric in coded):
         gaps = [
-            f"{METHODS[c[1]].title} {100 * listed[c]:.1f} → {100 * coded[c]:.1f}" for c in cells
+            f"{METHODS[method].title} {100 * listed[cell]:.1f} → {100 * coded[cell]:.1f}"
+            for method in MAIN
+            if (cell := (graph, method, metric)) in coded
         ]
-        said.append(
-            f"{title(graph)}, points from the published accuracy, with the paper's classes → with "
-            f"the code's: {'; '.join(gaps)}."
-        )
+        said.append(f"{title(graph)}, {NAMES[metric]}: {'; '.join(gaps)}.")
     return Note(*said)
 
 
