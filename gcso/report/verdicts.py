@@ -83,7 +83,7 @@ def table(study: Study, *starts: str) -> Table:
             name = f"{topic} · {label}" if study.plan else topic
             cells = [Styled(_SHORT[v], _STYLES[v]) if (v := row.get(g)) else "" for g in graphs]
             groups.setdefault(name, Group(name)).rows.append([claim, *cells])
-    caption = "Verdicts from the 95% paired t interval. A blank has no 10-seed run."
+    caption = "Verdicts from the 95% paired t interval. A blank was not tested on 10 seeds."
     return Table(caption, ["Claim", *map(title, graphs)], list(groups.values()))
 
 
