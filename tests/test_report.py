@@ -21,11 +21,12 @@ from gcso.report.study import Source, Study
 
 def source(label="committed", **scores):
     """Records on Cora from method → [(ece, accuracy) per seed]."""
+    rest = {"ece_floor": 0.02, "ece_over": 0, "ece_under": 0}
     return Source(
         label,
         (
             {"task": "node", "setting": "paper", "dataset": "cora", "method": method, "seed": seed}
-            | {"scores": {"test": {"ece": ece, "accuracy": accuracy, "ece_floor": 0.02}}}
+            | {"scores": {"test": {"ece": ece, "accuracy": accuracy} | rest}}
             for method, runs in scores.items()
             for seed, (ece, accuracy) in enumerate(runs)
         ),
