@@ -4,7 +4,6 @@ import functools
 import inspect
 import logging
 import marshal
-import pickle
 from collections.abc import Callable
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -52,7 +51,7 @@ def _source(thing: Any, seen: set[int], home: str | None = None) -> Any:
         return _source([type(thing), vars(thing)], seen, home)
     try:
         return joblib.hash(thing)
-    except (pickle.PicklingError, TypeError):  # a lock or an open file holds no setting
+    except Exception:  # what cannot be pickled, such as a lock or a file, holds no setting
         return None
 
 
