@@ -52,6 +52,11 @@ def are_probabilities(p: Tensor) -> bool:
     return bool(probability_rows(p).all())
 
 
+def require_no_softmax(outputs: Tensor, model: str) -> None:
+    if outputs.dim() == 2 and are_probabilities(outputs):
+        raise ValueError(f"{model} returns probabilities, not logits. Remove its softmax.")
+
+
 def require_choice(value: Any, valid: Iterable[Any], kind: str) -> None:
     valid = list(valid)
     if value not in valid:

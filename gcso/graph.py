@@ -23,13 +23,12 @@ class Graph:
     device: torch.device
 
     def has(self, name: str) -> bool:
-        return self._get(name, required=False) is not None
+        return getattr(self._data, name, None) is not None
 
-    def _get(self, name: str, required: bool = True) -> Any:
-        value = getattr(self._data, name, None)
-        if value is None and required:
+    def _get(self, name: str) -> Any:
+        if not self.has(name):
             raise ValueError(f"The graph has no `{name}`, which this method needs.")
-        return value
+        return getattr(self._data, name)
 
     @cached_property
     def num_nodes(self) -> int:
@@ -41,8 +40,7 @@ class Graph:
 
     @property
     def has_features(self) -> bool:
-        x = self._get("x", required=False)
-        return x is not None and 0 not in x.shape
+        return self.has("x") and 0 not in self._get("x").shape
 
     @cached_property
     def x(self) -> Matrix:
@@ -73,10 +71,9 @@ class Graph:
         return Sparse(Pattern.of(key // n, key % n, n, n), weight)
 
     def _edge_weight(self, edges: int) -> Tensor:
-        given = self._get("edge_weight", required=False)
-        if given is None:
+        if not self.has("edge_weight"):
             return torch.ones(edges, dtype=torch.float32, device=self.device)
-        weight = as_tensor(given).to(self.device, torch.float32)
+        weight = as_tensor(self._get("edge_weight")).to(self.device, torch.float32)
         if weight.shape != (edges,):
             raise ValueError(f"edge_weight has shape {tuple(weight.shape)} for {edges} edges.")
         require_finite(weight, "edge_weight")
@@ -108,8 +105,8 @@ class Graph:
         return torch.arange(len(self.reverse), device=self.device) <= self.reverse
 
     def _nodes(self, name: str) -> Tensor:
-        mask = self._get(name, required=False)
-        return as_nodes([] if mask is None else mask, self.num_nodes, name).to(self.device)
+        mask = self._get(name) if self.has(name) else []
+        return as_nodes(mask, self.num_nodes, name).to(self.device)
 
     @cached_property
     def train(self) -> Tensor:

@@ -74,7 +74,7 @@ def split_links(
             f"The graph is too small: {len(weight)} edges leave a part empty at val={val} and "
             f"test={test}. Hold out larger shares."
         )
-    rng, weighted = np.random.default_rng(seed), getattr(data, "edge_weight", None) is not None
+    rng = np.random.default_rng(seed)
     order = torch.from_numpy(rng.permutation(len(weight)))
     *held_out, kept = order.split([*sizes, len(order) - sum(sizes)])
 
@@ -83,7 +83,7 @@ def split_links(
             x=getattr(data, "x", None),
             num_nodes=graph.num_nodes,
             edge_index=torch.cat([edges[:, kept], edges[:, kept].flip(0)], 1),
-            edge_weight=weight[kept].repeat(2) if weighted else None,
+            edge_weight=weight[kept].repeat(2) if graph.has("edge_weight") else None,
             edge_label_index=torch.cat([positive, negative], 1),
             edge_label=torch.cat([torch.ones(positive.shape[1]), torch.zeros(negative.shape[1])]),
         )

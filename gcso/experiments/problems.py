@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gcso import metrics
-from gcso.checks import are_probabilities, as_tensor
+from gcso.checks import as_tensor, require_no_softmax
 from gcso.data.benchmarks import Benchmark, load_dataset, without_answers
 from gcso.data.links import split_links
 from gcso.experiments.scoring import Scores, diagram, score_links, score_nodes
@@ -44,8 +44,7 @@ class NodeProblem:
         out = stage(self._view(stage, so_far), **self.offered)
         named = out if isinstance(out, dict) else {"logits": out}
         outputs = {name: as_tensor(value).cpu() for name, value in named.items()}
-        if outputs["logits"].dim() == 2 and are_probabilities(outputs["logits"]):
-            raise ValueError("The model returns probabilities, not logits. Remove its softmax.")
+        require_no_softmax(outputs["logits"], "The model")
         return outputs
 
     def calibrator(self, stage: Stage, so_far: Outputs) -> Outputs:

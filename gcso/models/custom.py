@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gcso.checks import are_probabilities
+from gcso.checks import require_no_softmax
 from gcso.graph import Graph
 from gcso.models.training import adam, descend, train
 from gcso.pyg import new_data
@@ -58,8 +58,7 @@ class CustomBackbone:
                 f"The backbone returns shape {tuple(before.shape)}, not one logit for each node "
                 f"and each of the {self.graph.num_classes} classes."
             )
-        if are_probabilities(before):
-            raise ValueError("The backbone returns probabilities. Remove its softmax.")
+        require_no_softmax(before, "The backbone")
 
     def fit(self, weight: Tensor) -> Tensor:
         graph, model = self.graph, self.model
