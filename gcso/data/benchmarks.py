@@ -11,10 +11,11 @@ import scipy.sparse as sp
 import torch
 
 from gcso.checks import as_pairs, as_tensor, as_whole, require_choice, require_new_name
-from gcso.data import readers
+from gcso.data import bias, readers
+from gcso.data.bias import Population
 from gcso.data.readers import Raw
-from gcso.data.sources import fetch, sha256, sources
-from gcso.data.splits import draw_labels
+from gcso.data.sources import Source, fetch, sha256, sources
+from gcso.data.splits import draw_labels, draw_within
 from gcso.graph import fingerprint
 from gcso.metrics import Array
 from gcso.pyg import Data, new_data
@@ -31,9 +32,14 @@ class Benchmark:
     normalise: bool = False  # make each row of features sum to 1
     largest_component: bool = False
     release_classes: Sequence[int] | None = None  # the ID classes of the authors' code
+    dates: str = ""  # a second folder, with each node's date
+
+    @property
+    def files(self) -> tuple[Source, ...]:
+        return sources(self.folder) + sources(self.dates)
 
     def fetch(self) -> list[Path]:
-        return [fetch(source) for source in sources(self.folder)]
+        return [fetch(source) for source in self.files]
 
     def raw(self) -> Raw:
         return _read(self.read, tuple(self.fetch()))
@@ -42,7 +48,7 @@ class Benchmark:
     def checksum(self) -> str:
         """Of the files as listed, so that most graphs need not be at hand to know it."""
         if self.folder:
-            return " ".join(s.sha256 or sha256(fetch(s)) for s in sources(self.folder))
+            return " ".join(s.sha256 or sha256(fetch(s)) for s in self.files)
         raw = self.raw()
         x = sp.coo_array(raw.x)
         return fingerprint(*map(as_tensor, (x.data, np.stack(x.coords), raw.edge_index, raw.y)))
@@ -55,6 +61,8 @@ def _read(read: Callable[[list[Path]], Raw], paths: tuple[Path, ...]) -> Raw:
 
 _planetoid = partial(Benchmark, read=readers.read_planetoid, labelling="public", normalise=True)
 _shchur = partial(Benchmark, read=readers.read_npz, largest_component=True)
+_graphdata = partial(Benchmark, read=readers.read_graphdata)
+_platonov = partial(Benchmark, read=readers.read_heterophilous)
 
 BENCHMARKS = {
     "cora": _planetoid("Cora", folder="Cora", id_classes=range(5), release_classes=range(4)),
@@ -81,6 +89,28 @@ BENCHMARKS = {
     ),
     "photo": _shchur("Photo", folder="Photo", id_classes=range(4)),
     "digits": Benchmark("Digits", readers.read_digits, range(7)),
+    "pubmed-years": _planetoid(
+        "PubMed by year",
+        read=readers.read_pubmed_years,
+        folder="PubMed",
+        dates="PubMedYears",
+        id_classes=range(2),
+        labelling="years",
+    ),
+    # Graphs of other kinds, on which our own methods are developed.
+    "uai": _graphdata("UAI", folder="UAI", id_classes=range(13)),
+    "blogcatalog": _graphdata("BlogCatalog", folder="BlogCatalog", id_classes=range(4)),
+    "flickr": _graphdata("Flickr", folder="Flickr", id_classes=range(6)),
+    "acm": _graphdata("ACM", folder="ACM", id_classes=range(2)),
+    "citeseer-full": _graphdata("CiteSeerFull", folder="CiteSeerFull", id_classes=range(4)),
+    "squirrel": _platonov("Squirrel", folder="squirrel_filtered", id_classes=range(3)),
+    "actor": _platonov("Actor", folder="actor", id_classes=range(4)),
+    "tolokers": _platonov(  # it has two classes, so none can be hidden
+        "Tolokers",
+        read=partial(readers.read_heterophilous, words=False),
+        folder="tolokers",
+        id_classes=range(2),
+    ),
 }
 _BUILT_IN = tuple(BENCHMARKS)
 
@@ -121,37 +151,62 @@ def load_dataset(
     Args:
         seed: Draws the split, where it is random.
         id_classes: The known classes; by default the paper's.
-        labelling: "uniform", "per-class" or "degree", in place of the paper's split.
+        labelling: In place of the paper's split: "uniform", "per-class" or "degree"; or one of
+            the biased "hubs", "crawl", "direction" and "domains".
         per_class: Train and validation labels per class; by default (20, 30).
         normalise: Whether rows of features sum to 1; by default as in the paper.
         sparse: Return sparse features as a sparse tensor, which saves a gigabyte on Physics.
     """
     spec = benchmark(name)
-    raw = spec.raw()
-    x, y, links = raw.x, raw.y, readers.adjacency(raw.edge_index, len(raw.y))
-    if spec.largest_component:
-        _, component = sp.csgraph.connected_components(links)
-        keep = np.flatnonzero(component == np.bincount(component).argmax())
-        x, y, links = x[keep], y[keep], links[keep][:, keep]
-    if spec.normalise if normalise is None else normalise:
-        x = sp.diags_array(1 / np.where(x.sum(1) == 0, 1, x.sum(1))) @ x
-
-    known = _renumber(y, spec.id_classes if id_classes is None else id_classes)
+    graph = population(spec, normalise)
+    known = renumber(graph.y, spec.id_classes if id_classes is None else id_classes)
     labelling = labelling or ("per-class" if per_class and spec.labelling != "pools" else None)
-    masks = draw_labels(
-        y, links.sum(1), raw.split, labelling or spec.labelling, per_class or spec.per_class, seed
-    )
+    graph, masks = _split(spec, graph, labelling or spec.labelling, per_class, seed)
+    return as_data(graph._replace(y=known), masks, sparse)
+
+
+def population(spec: Benchmark, normalise: bool | None = None) -> Population:
+    """A benchmark's graph with all its classes, before any label is drawn."""
+    raw = spec.raw()
+    graph = Population(raw.x, readers.adjacency(raw.edge_index, len(raw.y)), raw.y)
+    if spec.largest_component:
+        _, component = sp.csgraph.connected_components(graph.links)
+        graph = graph.subgraph(np.flatnonzero(component == np.bincount(component).argmax()))
+    if spec.normalise if normalise is None else normalise:
+        sums = graph.x.sum(1)
+        graph = graph._replace(x=sp.diags_array(1 / np.where(sums == 0, 1, sums)) @ graph.x)
+    return graph
+
+
+def _split(
+    spec: Benchmark, graph: Population, labelling: str, per_class: tuple[int, int] | None, seed: int
+) -> tuple[Population, Sequence[Array]]:
+    """The graph, which one labelling changes, and its train, validation and test masks."""
+    raw, rng = spec.raw(), np.random.default_rng(seed)
+    if labelling == "years" and raw.early is not None:
+        train, val = draw_within(graph.y, raw.early, rng)
+        return graph, (train, val, ~raw.early)
+    if labelling in bias.REACH:
+        graph, reached = bias.apply(labelling, graph, rng)
+        train, val = draw_within(graph.y, reached, rng)
+        return graph, (train, val, ~(train | val))
+    degree, counts = graph.links.sum(1), per_class or spec.per_class
+    return graph, draw_labels(graph.y, degree, raw.split, labelling, counts, seed)
+
+
+def as_data(graph: Population, masks: Sequence[Array], sparse: bool = True) -> Data:
+    """A problem from a graph whose OOD nodes have y = -1. They leave the first two masks."""
     train, val, test = map(torch.from_numpy, masks)
-    looped = links + sp.eye_array(len(y), dtype=bool, format="csr")
+    looped = graph.links + sp.eye_array(len(graph.y), dtype=bool, format="csr")
     looped.sort_indices()
-    features = as_tensor(x.astype(np.float32))
+    features = as_tensor(graph.x.astype(np.float32))
     if features.is_sparse:
         features = features.coalesce() if sparse else features.to_dense()
-    ood = torch.from_numpy(known < 0)
+    ood = torch.from_numpy(graph.y < 0)
     return new_data(
         x=features,
         edge_index=torch.from_numpy(np.stack(looped.nonzero()[::-1])).long(),
-        y=torch.from_numpy(known),
+        y=torch.from_numpy(graph.y),
         train_mask=train & ~ood,
         val_mask=val & ~ood,
         test_mask=test,
@@ -159,7 +214,8 @@ def load_dataset(
     )
 
 
-def _renumber(y: Array, id_classes: Sequence[int]) -> Array:
+def renumber(y: Array, id_classes: Sequence[int]) -> Array:
+    """Labels with the ID classes numbered from 0, and -1 for all others."""
     classes = list(id_classes)
     for label in classes:
         require_choice(label, np.unique(y), "class")

@@ -11,6 +11,8 @@ import scipy.sparse as sp
 
 from gcso.metrics import Array
 
+PUBMED_1997 = 32  # that year's rank among PubMed's years of publication
+
 
 class Raw(NamedTuple):
     """A graph as published. `split` holds its own train, validation and test nodes, if any."""
@@ -19,6 +21,7 @@ class Raw(NamedTuple):
     edge_index: Array
     y: Array
     split: tuple[Array, Array, Array] | None = None
+    early: Array | None = None  # a mask of the nodes from before a date, if their dates are known
 
 
 def adjacency(edge_index: Array, nodes: int) -> sp.csr_array:
@@ -48,6 +51,27 @@ def read_planetoid(paths: list[Path]) -> Raw:
     edges = np.array([(u, v) for u, neighbours in part["graph"].items() for v in neighbours]).T
     split = np.arange(train), np.arange(train, train + 500), np.sort(test)
     return Raw(x, _simple(edges, nodes), y, split)
+
+
+def read_pubmed_years(paths: list[Path]) -> Raw:
+    """PubMed, with the papers up to 1997 marked as early."""
+    *planetoid, years = paths
+    return read_planetoid(planetoid)._replace(split=None, early=np.load(years) <= PUBMED_1997)
+
+
+def read_graphdata(paths: list[Path]) -> Raw:
+    """The matrices are pickles, so the file must have passed its checksum."""
+    with np.load(paths[0], allow_pickle=True) as file, warnings.catch_warnings(action="ignore"):
+        x, links = (sp.csr_array(file[name].item()) for name in ("node_attr", "adj_matrix"))
+        _, y = np.unique(file["node_label"], return_inverse=True)  # some count from 1
+    return Raw((x > 0).astype(np.float32), _simple(np.stack(links.nonzero()), len(y)), y)
+
+
+def read_heterophilous(paths: list[Path], words: bool = True) -> Raw:
+    """The graphs of Platonov et al. (2023). Features that are words are kept sparse."""
+    with np.load(paths[0]) as file:
+        x, y, edges = file["node_features"], file["node_labels"], file["edges"].T
+    return Raw(sp.csr_array(x) if words else x, _simple(edges, len(y)), y)
 
 
 def read_npz(paths: list[Path]) -> Raw:

@@ -3,7 +3,13 @@
 import numpy as np
 
 from gcso.checks import require_choice
+from gcso.data.bias import REACH
 from gcso.metrics import Array
+
+# A biased labelling has about this many labels per class, and at least this many in all.
+LABELS_PER_CLASS, FEWEST_LABELS = 60, 400
+TRAIN_SHARE = 0.4  # as in the 20 train and 30 validation labels of the other labellings
+FEWEST_PER_CLASS = 5  # a class is known only if the labeller has met a few of its nodes
 
 
 def draw_labels(
@@ -23,7 +29,8 @@ def draw_labels(
     - "public": the published split as it is.
     """
     drawn = ["uniform", "degree", "per-class"]
-    require_choice(labelling, [*drawn, "pools", "public"] if published else drawn, "labelling")
+    offered = [*drawn, *REACH, *(["pools", "public"] if published else [])]
+    require_choice(labelling, offered, "labelling")
     rng, nodes, classes = np.random.default_rng(seed), np.arange(len(y)), np.unique(y)
     a, b = per_class
 
@@ -46,3 +53,28 @@ def draw_labels(
             train, val = np.split(rng.permutation(chosen), [a * len(classes)])
         test = np.setdiff1d(nodes, np.concatenate([train, val]))
     return tuple(np.isin(nodes, part) for part in (train, val, test))
+
+
+def draw_within(y: Array, reached: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Train and validation masks, drawn uniformly among the nodes in the mask `reached`."""
+    count = max(LABELS_PER_CLASS * len(np.unique(y)), FEWEST_LABELS)
+    chosen = np.zeros_like(reached)
+    chosen[rng.permutation(np.flatnonzero(reached))[:count]] = True
+    return split_by_class(y, chosen, reached, rng)
+
+
+def split_by_class(
+    y: Array, chosen: Array, reached: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Deal each class's `chosen` nodes into a train and a validation mask.
+
+    A class with too few of them gets more: `reached` nodes if there are any, and else others.
+    """
+    train, val = np.zeros_like(chosen), np.zeros_like(chosen)
+    for label in np.unique(y):
+        members = rng.permutation(np.flatnonzero(y == label))
+        members = members[np.lexsort((~reached[members], ~chosen[members]))]
+        members = members[: max(chosen[members].sum(), FEWEST_PER_CLASS)]
+        first, rest = np.split(rng.permutation(members), [round(TRAIN_SHARE * len(members))])
+        train[first], val[rest] = True, True
+    return train, val
