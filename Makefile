@@ -9,7 +9,7 @@ READY := .venv/ready
 endif
 export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
 
-.PHONY: reproduce test lint lab notebooks publish bench pins
+.PHONY: reproduce test lint lab notebooks publish bench weights pins
 
 reproduce: $(READY)
 	$(PYTHON) -m gcso reproduce --profile $(PROFILE) --device $(DEVICE) $(ARGS)
@@ -36,6 +36,10 @@ publish: $(READY)
 
 bench: $(READY)
 	$(PYTHON) -m benchmarks $(ARGS)
+
+# Train the open-world calibrator's judges anew, on simulated problems.
+weights: $(READY)
+	$(PYTHON) -m gcso.experiments.simulation.refit
 
 # Pin what is installed. Torch's own needs differ by platform, so they are left to it.
 pins:

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from benchmarks import scale, speed
+from benchmarks import growth, scale, speed
 from gcso.checks import require_choice
 from gcso.files import replace_block
 
@@ -16,6 +16,7 @@ SECTIONS = {
     "links": speed.links,
     "scale": scale.methods,
     "calibrate": scale.calibrate,
+    "growth": growth.growth,
     "gpu": speed.gpu,
 }
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"

@@ -77,7 +77,7 @@ def methods(datasets: list[str]) -> Rows:
 
 
 def _write_tables(folder: Path, times: int) -> None:
-    x, edges, y, _ = generate(times)
+    x, edges, y, *_ = generate(times)
     rng, known = np.random.default_rng(1), 30
     split = rng.choice(["train", "val", "test", ""], len(y), p=[0.05, 0.05, 0.05, 0.85])
     split[y >= known] = ""

@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     add("edges", metavar="EDGES", help="source, target and, if you like, weight")
     add("--out", metavar="DIR", required=True, help="the folder to write to")
     add("--method", help="open-world (the default), temperature, cagcn, gats, gets or gnnsafe")
+    add("--labels", help="any (the default), or random if they are a random sample of each class")
     add("--load", metavar="FILE", help="apply a saved calibrator instead of fitting one")
     add("--directed", action="store_true", help="edges carry messages from source to target only")
     add("--unknown-label", metavar="NAME", help="marks nodes of no known class; for scoring only")

@@ -94,10 +94,24 @@ class Graph:
     @cached_property
     def reverse(self) -> Tensor:
         """For each edge, the position of its reverse; its own position if there is none."""
-        source, target = self.edge_index
-        key, flipped = target * self.num_nodes + source, source * self.num_nodes + target
-        found = torch.searchsorted(key, flipped).clamp_(max=len(key) - 1)
-        return torch.where(key[found] == flipped, found, torch.arange(len(key), device=self.device))
+        found, exists = self._find(self.edge_index.flip(0))
+        return torch.where(exists, found, torch.arange(len(found), device=self.device))
+
+    def has_edges(self, pairs: Tensor) -> Tensor:
+        """Which of these (source, target) pairs are edges."""
+        return self._find(pairs)[1]
+
+    def _find(self, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """Where each pair would be among the edges, and whether it is there."""
+        pattern = self.adjacency.pattern
+        key = pattern.row * self.num_nodes + pattern.col
+        wanted = pairs[1] * self.num_nodes + pairs[0]
+        found = torch.searchsorted(key, wanted).clamp_(max=len(key) - 1)
+        return found, key[found] == wanted
+
+    @cached_property
+    def neighbour_mean(self) -> Sparse:
+        return neighbour_mean(self.adjacency)
 
     @property
     def once(self) -> Tensor:

@@ -4,27 +4,53 @@ import hashlib
 import json
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import safetensors.torch
 from torch import Tensor
 
 import gcso
+from gcso.checks import require_choice
 from gcso.files import write_atomically
 from gcso.graph import fingerprint
 
-FORMAT = 1
+FORMAT = 2  # version 2 added parts
+
+
+@dataclass(eq=False)
+class Part:
+    """A piece of a fitted estimator. It holds tensors, parts, JSON values, or dicts of those."""
+
+    kinds: ClassVar[dict[str, type["Part"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Part.kinds[cls.__name__] = cls
 
 
 @dataclass(eq=False)
 class Estimator:
     """Settings are the dataclass fields. What `fit` learns has a name that ends in "_".
 
-    A learned attribute is a tensor, a dict of tensors, or anything that JSON can hold.
+    A learned attribute is a tensor, a dict of tensors, a `Part`, or anything that JSON can hold.
     """
 
     unsaved: ClassVar[tuple[str, ...]] = ("device",)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings by name, as in scikit-learn, whose `clone` relies on them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings by name, and return the estimator."""
+        for name in settings:
+            require_choice(name, self.get_params(), "setting")
+        for name, value in settings.items():
+            setattr(self, name, value)
+        return self
+
+    def _migrate(self, version: int) -> None:
+        """Bring the state that was read from a file of that format version up to date."""
 
     def _learned(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.endswith("_")}
@@ -39,20 +65,21 @@ class Estimator:
         kind = type(self).__name__
         if kind not in gcso.__all__ or getattr(gcso, kind) is not type(self):
             raise ValueError(f"gcso.load cannot rebuild a {kind}, which is not one of its classes.")
-        tensors, values = {}, {}
+        tensors: dict[str, Tensor] = {}
+        values, parts = {}, {}
         for name, value in self._learned().items():
             if isinstance(value, Tensor):
                 tensors[name] = value
+            elif isinstance(value, Part):
+                parts[name] = _pack(value, name, tensors)
             elif isinstance(value, dict) and any(isinstance(v, Tensor) for v in value.values()):
                 tensors |= {f"{name}/{key}": part for key, part in value.items()}
             else:
                 values[name] = value
         tensors = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
-        names = [field.name for field in fields(self) if field.name not in self.unsaved]
-        settings = {name: getattr(self, name) for name in names}
-        header = json.dumps(
-            {"class": kind, "settings": settings, "values": values}, default=np.generic.item
-        )
+        settings = {k: v for k, v in self.get_params().items() if k not in self.unsaved}
+        contents = {"class": kind, "settings": settings, "values": values, "parts": parts}
+        header = json.dumps(contents, default=np.generic.item)
         metadata = {"gcso": str(FORMAT), "header": header, "sha256": _checksum(header, tensors)}
         write_atomically(path, safetensors.torch.save(tensors, metadata))
 
@@ -82,10 +109,35 @@ def load(path: str | Path) -> Any:
     estimator = kind(**header["settings"])
     state = vars(estimator)
     state |= header["values"]
+    state |= {name: _unpack(part, tensors) for name, part in header.get("parts", {}).items()}
     for name, tensor in tensors.items():
         group, _, key = name.rpartition("/")
         (state.setdefault(group, {}) if group else state)[key] = tensor
+    estimator._migrate(version)
     return estimator
+
+
+def _pack(value: Any, path: str, tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """Describe a part or one of its fields in JSON, and add its tensors to `tensors`."""
+    if isinstance(value, Tensor):
+        tensors[path] = value
+        return {"tensor": path}
+    if isinstance(value, Part):
+        return {"part": type(value).__name__, "fields": _pack(vars(value), path, tensors)}
+    if isinstance(value, dict):
+        return {"dict": {k: _pack(v, f"{path}.{k}", tensors) for k, v in value.items()}}
+    return {"value": value}
+
+
+def _unpack(packed: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
+    """Undo `_pack`, taking the part's tensors out of `tensors`."""
+    if "tensor" in packed:
+        return tensors.pop(packed["tensor"])
+    if "part" in packed:
+        return Part.kinds[packed["part"]](**_unpack(packed["fields"], tensors))
+    if "dict" in packed:
+        return {name: _unpack(item, tensors) for name, item in packed["dict"].items()}
+    return packed["value"]
 
 
 def _checksum(header: str, tensors: dict[str, Tensor]) -> str:

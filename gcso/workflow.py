@@ -13,6 +13,7 @@ from torch import Tensor
 
 import gcso
 from gcso.calibrators.base import Calibrator, as_logits
+from gcso.calibrators.open_world import LABELS
 from gcso.checks import require_at_least, require_choice
 from gcso.data.user_graph import Nodes, read_edges
 from gcso.embedding import standardise
@@ -39,6 +40,7 @@ def calibrate(
     out: str | Path | None = None,
     *,
     method: str | None = None,
+    labels: str | None = None,
     load: str | Path | None = None,
     directed: bool = False,
     unknown_label: str | None = None,
@@ -53,6 +55,7 @@ def calibrate(
     The arguments are the command's options. `columns` renames columns, as in {"id": "paper"}.
     """
     _check(method, load, out, [nodes, edges])
+    _check_labels(labels, method, load)
     require_at_least(0, seed=seed)
     device, saved = resolve_device(device), _load(load)
     classes = getattr(saved, "classes_", []) if saved else None
@@ -72,7 +75,8 @@ def calibrate(
     if outputs is None:
         outputs, origin = _train(table, data, seed, device)
 
-    calibrator = saved or getattr(gcso, CALIBRATORS[method or "open-world"])()
+    settings = {"labels": labels} if labels else {}
+    calibrator = saved or getattr(gcso, CALIBRATORS[method or "open-world"])(**settings)
     calibrator.input = table.input
     for name, value in {"seed": seed, "device": device}.items():
         if hasattr(calibrator, name):
@@ -109,6 +113,16 @@ def _check(method: str | None, load: Any, out: Any, inputs: list[Any]) -> None:
     for path in inputs if out else ():
         if Path(path).resolve() in [Path(out, name).resolve() for name in OUTPUTS]:
             raise ValueError(f"{path} would be overwritten by the results. Choose another --out.")
+
+
+def _check_labels(labels: str | None, method: str | None, load: Any) -> None:
+    if labels is None:
+        return
+    require_choice(labels, LABELS, "labels setting")
+    if load:
+        raise ValueError("A saved calibrator is already fitted. Pass --labels or --load, not both.")
+    if method not in (None, "open-world"):
+        raise ValueError(f"--labels is a setting of the open-world method, not of {method}.")
 
 
 def _load(path: str | Path | None) -> Calibrator | None:

@@ -53,3 +53,24 @@ def learned_gap(seed, **options):
     (u, v), weight = fitted.edge_index_, fitted.edge_weight_
     ood = data.ood_mask[u] | data.ood_mask[v]
     return float(weight[(u != v) & ~ood].mean() - weight[(u != v) & ood].mean())
+
+
+def planted(sizes, known, labelling="uniform", homophily=0.8, seed=0):
+    """Gaussian classes with skewed degrees, and a noisy model of the first `known`."""
+    torch.manual_seed(seed)
+    y = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+    nodes, centres = len(y), 0.8 * torch.randn(len(sizes), 24)
+    u, v = torch.multinomial(torch.rand(nodes) ** 3, 40 * nodes, replacement=True).view(2, -1)
+    keep = torch.rand(len(u)) < torch.where(y[u] == y[v], homophily, (1 - homophily) / 3) / 2
+    edges, x = to_undirected(torch.stack([u, v])[:, keep]), centres[y] + torch.randn(nodes, 24)
+    chance = {
+        "uniform": torch.ones(nodes),
+        "per-class": 1 / torch.tensor(sizes)[y],
+        "degree": edges[0].bincount(minlength=nodes).log1p(),
+    }[labelling]
+    labelled = torch.multinomial(chance * (y < known), 250)
+    data = Data(
+        x, edges, y=y.where(y < known, -1), train_mask=labelled[:100], val_mask=labelled[100:]
+    )
+    data.rest = torch.ones(nodes, dtype=torch.bool).index_fill(0, labelled, False)
+    return data, -torch.cdist(x + torch.randn(nodes, 24), centres[:known]).square() / 2

@@ -10,7 +10,7 @@ from torch_geometric.utils import to_undirected
 
 import gcso
 from gcso.calibrators import cagcn, gats, gets
-from gcso.calibrators.gnnsafe import smoothed_energy
+from gcso.detectors import smoothed_energy
 from gcso.graph import Graph, normalise
 from gcso.matrices import Dense
 from gcso.models import gcn, gkde, hyperu, oodgat

@@ -249,7 +249,7 @@ def test_a_saved_calibrator_needs_no_labels_and_matches_classes_by_name(example,
     )
     bare = nodes[[*nodes.columns[:-3].drop(["label", "split"]), *nodes.columns[:-4:-1]]]
     pd.testing.assert_frame_equal(run(bare, edges, "--load", saved), fitted)
-    assert "not the graph" in run(nodes, edges[10:], "--load", saved, "--directed")
+    assert "not the graph" in run(nodes[::-1], edges, "--load", saved)
     assert "another model" in run(nodes.iloc[:, :-3], edges, "--load", saved)
     gcso.TemperatureScaling().fit(overconfident_logits(communities()), communities()).save(saved)
     assert "another model" in run(nodes.iloc[:, :-3], edges, "--load", saved)
@@ -284,3 +284,21 @@ def test_without_outputs_or_split_a_gcn_is_trained_on_standardised_features(run)
     out = run(nodes.drop(columns="split"), edges)
     assert list(out)[4:] == ["prob_1", "prob_2", "prob_10"]
     assert (out.prediction == np.array([1, 10, 2])[data.y])[140:].mean() > 0.85
+
+
+def test_biased_labels_are_named_with_what_was_done(run, tmp_path, capsys):
+    data = gcso.load_dataset("digits", 100, id_classes=range(10), labelling="crawl")
+    tables, shares = frames(data, classes=list("0123456789")), []
+    for options, done in [((), "was not taken for unknown"), (("--labels", "random"), "Nothing")]:
+        shares.append(run(*tables, *options).p_unknown.mean())
+        for text in (capsys.readouterr().out, (tmp_path / "out/report.html").read_text("utf-8")):
+            assert "labels look biased" in text and done in text
+    assert shares[0] < 0.1 < shares[1]
+    run(*frames(gcso.load_dataset("digits", 100), classes=list("0123456")))
+    assert "biased" not in capsys.readouterr().out
+
+
+def test_the_labels_option_is_never_ignored(example, run):
+    assert "any, random" in run(*example, "--labels", "hubs")
+    assert "not of temperature" in run(*example, "--labels", "any", "--method", "temperature")
+    assert "already fitted" in run(*example, "--labels", "any", "--load", "saved")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.optimize import minimize_scalar
+from sklearn.base import clone
 from sklearn.metrics import log_loss
 from torch_geometric.data import Data
 
@@ -118,15 +119,27 @@ def test_a_graph_with_no_edges_works(make):
     )
 
 
-def test_a_changed_graph_is_served_or_refused_as_declared(make):
-    data, other = communities(), communities(nodes=120, seed=1)
-    calibrator = make().fit(overconfident_logits(data), data)
-    if calibrator.applies_to_changed_graph:
-        assert len(calibrator.predict_proba(overconfident_logits(other), other)) == 120
-        return
-    for changed in (other, data.clone().update({"x": data.x + 1}), communities(weighted=True)):
-        with pytest.raises(ValueError, match="not the graph"):
-            calibrator.predict_proba(overconfident_logits(changed), changed)
+def test_a_grown_graph_is_served_with_no_labels(make):
+    """The new nodes are a copy of the graph, apart from it, so the old nodes' answers stay."""
+    data = communities()
+    logits, calibrator = overconfident_logits(data), make()
+    before = calibrated(calibrator, logits, data)
+    edges = torch.cat([data.edge_index, data.edge_index + 240], 1)
+    grown = Data(data.x.repeat(2, 1), edges, train_mask=data.train_mask.repeat(2))
+    old, new = calibrator.predict_proba(logits.repeat(2, 1), grown).split(240)
+    assert calibrator.applies_to_changed_graph
+    torch.testing.assert_close(old, before, atol=1e-4, rtol=0)
+    assert (new[:, :3].argmax(1) == before[:, :3].argmax(1)).float().mean() > 0.9
+
+
+def test_settings_follow_scikit_learn(make):
+    data = communities()
+    calibrator = make(input="log_probs").fit(overconfident_logits(data).log_softmax(1), data)
+    fresh = clone(calibrator)
+    assert fresh.get_params() == calibrator.get_params() and not hasattr(fresh, "num_classes_")
+    assert fresh.set_params(input="probs").get_params()["input"] == "probs"
+    with pytest.raises(ValueError, match="Choose from: input"):
+        fresh.set_params(inptu="probs")
 
 
 def test_it_survives_saving(make, tmp_path):

@@ -57,7 +57,7 @@ def test_no_stage_sees_a_test_label_or_who_is_ood(method, monkeypatch):
     monkeypatch.setattr(problems, "RARE", 1)
     cell = Cell(method, "digits", 0, budget={"epochs": 5, "episodes": 1})
     cell.compute("cpu", {})
-    views = [item for item in given if hasattr(item, "edge_index")]
+    views = [getattr(item, "_data", item) for item in given if hasattr(item, "edge_index")]
     assert views
     for view in views:
         if cell.task == "link":

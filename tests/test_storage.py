@@ -62,7 +62,7 @@ def test_a_version_1_record_is_read_and_a_newer_one_refused(tmp_path):
         (lambda b: b"", "damaged"),
         (lambda b: b[:-1] + bytes([b[-1] ^ 1]), "checksum"),
         (lambda b: b.replace(b"0.005", b"0.006", 1), "checksum"),
-        (lambda b: b.replace(b'"gcso":"1"', b'"gcso":"2"'), "Upgrade gcso"),
+        (lambda b: b.replace(b'"gcso":"1"', b'"gcso":"3"'), "Upgrade gcso"),
         (lambda b: safetensors.torch.save({"w": torch.ones(1)}), "not saved by gcso"),
     ],
 )
@@ -82,3 +82,15 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         write_atomically(tmp_path / "file", "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_version_1_open_world_calibrator_saves_again_and_refits(tmp_path):
+    data, old = inputs(), gcso.load(VERSION_1 / "OpenWorldCalibrator.safetensors")
+    old.save(tmp_path / "again")
+    again = gcso.load(tmp_path / "again")
+    assert torch.equal(answer(again, data), answer(old, data))
+    assert (again.labels, again.ood_share_interval_) == ("random", old.ood_share_interval_)
+    with pytest.raises(ValueError, match=r"not the graph.*0\.1\.0"):
+        answer(again, data.clone().update({"x": data.x + 1}))
+    new = gcso.OpenWorldCalibrator(labels="random").fit(data.logits, data)
+    assert torch.equal(answer(again.fit(data.logits, data), data), answer(new, data))

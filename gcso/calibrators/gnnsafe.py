@@ -7,15 +7,8 @@ from torch import Tensor
 
 from gcso.calibrators.base import Calibrator
 from gcso.calibrators.temperature import fit_temperature
-from gcso.graph import Graph, neighbour_mean
-
-
-def smoothed_energy(z: Tensor, graph: Graph, rounds: int = 2) -> Tensor:
-    """E = −logsumexp(z), then E ← (E + P E) / 2 in each round. Higher is more likely OOD."""
-    energy, mean = -z.logsumexp(1, keepdim=True), neighbour_mean(graph.adjacency)
-    for _ in range(rounds):
-        energy = (energy + mean @ energy) / 2
-    return energy[:, 0]
+from gcso.detectors import smoothed_energy
+from gcso.graph import Graph
 
 
 @dataclass(eq=False, kw_only=True)

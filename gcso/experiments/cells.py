@@ -58,7 +58,8 @@ class Cell:
     def stages(self) -> list[tuple[str, Stage]]:
         parts, decoder = self.parts, self.protocol.decoder
         listed = [("structure", stage) for stage in parts.structure]
-        listed += [(kind, s) for kind in ("model", "calibrator") if (s := getattr(parts, kind))]
+        for kind in ("model", "calibrator", "detector"):
+            listed += [(kind, stage)] if (stage := getattr(parts, kind)) else []
         changes = {"decoder": decoder} if decoder else {}
         return [(kind, s.resolve(self.dataset, changes, self.budget)) for kind, s in listed]
 
@@ -107,7 +108,7 @@ class Cell:
                     with seeded(self.seed, device):
                         out = getattr(problem, kind)(stage, so_far)
                     out["seconds"] = torch.tensor(time.perf_counter() - start)
-                    if kind != "calibrator":  # nothing builds on one
+                    if kind in ("structure", "model"):  # nothing builds on the others
                         fresh[key] = out
                 seconds += float(out["seconds"])
                 so_far |= {name: value for name, value in out.items() if name != "seconds"}

@@ -10,9 +10,11 @@ from gcso import metrics
 from gcso.checks import as_tensor, require_no_softmax
 from gcso.data.benchmarks import Benchmark, load_dataset, without_answers
 from gcso.data.links import split_links
+from gcso.detectors import ModelStates, best_bin_share
 from gcso.experiments.scoring import Scores, diagram, score_links, score_nodes
 from gcso.experiments.settings import Setting
 from gcso.experiments.stages import Stage
+from gcso.graph import Graph
 from gcso.links.eduq import mean_logit, summarise
 from gcso.pyg import Data
 
@@ -56,6 +58,12 @@ class NodeProblem:
             interval = getattr(calibrator, "ood_share_interval_", (torch.nan, torch.nan))
             out["share"] = torch.tensor([calibrator.ood_share_, *interval])
         return out
+
+    def detector(self, stage: Stage, so_far: Outputs) -> Outputs:
+        graph = Graph(self._view(stage, so_far), torch.device("cpu"))
+        score = stage(ModelStates(*(so_far[name] for name in ModelStates._fields)), graph)
+        share = best_bin_share(score[graph.val], score[graph.y < 0])
+        return {"ood_score": score, "share": torch.tensor([share, torch.nan, torch.nan])}
 
     def score(self, out: Outputs) -> tuple[dict[str, Scores], dict[str, Any]]:
         data, raw = self.data, self.raw

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from gcso.checks import require_at_least, require_choice
 from gcso.data.benchmarks import BENCHMARKS, benchmark
 from gcso.experiments.cells import Cell
-from gcso.experiments.registry import METHODS, method
+from gcso.experiments.registry import DETECTORS, METHODS, method
 from gcso.experiments.settings import STRESS
+from gcso.models.backbones import BACKBONES
 
 TABLE_3, TABLE_4 = (
     ("cora", "citeseer", "pubmed", "chameleon"),
@@ -16,6 +17,8 @@ TABLE_3, TABLE_4 = (
 )
 GRAPHS = TABLE_3 + TABLE_4
 PUBLISHED_GRAPHS = (*GRAPHS, "photo")
+BY_YEAR = "pubmed-years"
+REPORTED_GRAPHS = (*PUBLISHED_GRAPHS, BY_YEAR)
 LINK_GRAPHS = ("cora", "citeseer", "pubmed")
 
 MAIN = (
@@ -23,8 +26,19 @@ MAIN = (
     *("gcso", "gcso+cagcn", "gcso+gats", "gcn+ts", "uniform", "shuffled", "gcso-untrained"),
 )
 PLAIN = ("gcn", "gcn+ts")
-OPEN = ("gets", "gnnsafe", "open-world")
-OPEN_PARTS = tuple(name for name in METHODS if name.startswith("open-world-"))
+OPEN = ("gets", "gnnsafe", "open-world", "open-world-random")
+STRESSED = ("gcn+ts", "open-world", "open-world-random")
+FAIR = ("gcn-all-labels", "open-world-keep", "open-world-evidence-only")
+OPEN_PARTS = tuple(name for name in METHODS if name.startswith("open-world-no-"))
+ON_BACKBONES = tuple(
+    name
+    for kind in BACKBONES
+    for name in (
+        f"{kind}+ts",
+        *(f"{kind}+{detector}" for detector in DETECTORS),
+        "open-world" if kind == "gcn" else f"{kind}+open-world",
+    )
+)
 ANCHORED = ("eduq-v1", "eduq-v2", "eduq-v3")
 LINK_CALIBRATORS = ("platt", "evidence-only", "link-calibrator")
 
@@ -37,7 +51,7 @@ class Block(NamedTuple):
     graphs: Sequence[str] = GRAPHS
 
     def covers(self, dataset: str) -> bool:
-        return dataset in self.graphs or dataset not in PUBLISHED_GRAPHS
+        return dataset in self.graphs or dataset not in REPORTED_GRAPHS
 
 
 _SECTIONS = {
@@ -64,8 +78,9 @@ _SECTIONS = {
         Block("concat", ("vanilla", "eduq-v1", "platt"), LINK_GRAPHS),
     ],
     "open-world": [
-        Block("paper", (*MAIN, *OPEN, *OPEN_PARTS)),
-        *(Block(name, ("gcn+ts", "gnnsafe", "open-world")) for name in STRESS),
+        Block("paper", (*MAIN, *OPEN, *FAIR, *OPEN_PARTS, *ON_BACKBONES)),
+        *(Block(name, STRESSED) for name in STRESS),
+        *(Block(name, STRESSED, [BY_YEAR]) for name in ("paper", "all-known")),
     ],
 }
 
@@ -108,7 +123,7 @@ class Profile:
 PROFILES = {
     "smoke": Profile(["digits"], 2, {"epochs": 20, "episodes": 3}),
     "quick": Profile(["cora", "citeseer"], 3),
-    "paper": Profile([name for name in PUBLISHED_GRAPHS if name != "arxiv"], 10),
+    "paper": Profile([name for name in REPORTED_GRAPHS if name != "arxiv"], 10),
 }
 
 

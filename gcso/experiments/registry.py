@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from gcso import detectors
 from gcso.calibrators.cagcn import CaGCN
 from gcso.calibrators.gats import GATS
 from gcso.calibrators.gets import GETS
@@ -13,6 +14,7 @@ from gcso.checks import require_choice, require_new_name
 from gcso.experiments.stages import Method, Settings, Stage
 from gcso.links.calibrators import LinkCalibrator, PlattScaling
 from gcso.links.eduq import EdgeDeltaUQ
+from gcso.models.backbones import BACKBONES, gcn_on_all_labels, no_model, train_backbone
 from gcso.models.gcn import train_gcn
 from gcso.models.gkde import gkde
 from gcso.models.hyperu import hyperu_gcn
@@ -79,14 +81,37 @@ _GETS = Stage(
         photo=(0.1, 0.001, 0.8, 2, 64, 32, 32, 0.1),
     ),
 )
-_CAGCN, _GATS, _OPEN = Stage(CaGCN, 1), Stage(GATS, 1), Stage(OpenWorldCalibrator, 1)
+_CAGCN, _GATS, _OPEN = Stage(CaGCN, 1), Stage(GATS, 1), Stage(OpenWorldCalibrator, 2)
 _EDUQ, _EVIDENCE = Stage(EdgeDeltaUQ, 1), Stage(LinkCalibrator, 1)
 _VANILLA = _EDUQ.but(variant="vanilla")
+_TEMPERATURE = Stage(TemperatureScaling, 1)
+
+DETECTORS: dict[str, tuple[str, detectors.Detector]] = {
+    "energy": ("energy", detectors.energy),
+    "gnnsafe": ("GNNSafe's score", detectors.gnnsafe),
+    "grasp": ("GRASP", detectors.grasp),
+    "gebm": ("GEBM", detectors.gebm),
+    "knn": ("kNN", detectors.knn),
+}
+
+
+def _on_backbone(kind: str) -> dict[str, Method]:
+    """Every detector on one backbone; and two calibrators, which the GCN has already."""
+    title, model = BACKBONES[kind], Stage(train_backbone, 1, {"kind": kind})
+    methods = {
+        f"{kind}+{name}": Method(f"{title} + {words}", model, detector=Stage(detector, 1))
+        for name, (words, detector) in DETECTORS.items()
+    }
+    if kind != "gcn":
+        methods[f"{kind}+ts"] = Method(f"{title} + temperature", model, _TEMPERATURE)
+        methods[f"{kind}+open-world"] = Method(f"{title} + open-world", model, _OPEN)
+    return methods
+
 
 # fmt: off
 METHODS = {
     "gcn": Method("GCN", _GCN),
-    "gcn+ts": Method("GCN + temperature", _GCN, Stage(TemperatureScaling, 1)),
+    "gcn+ts": Method("GCN + temperature", _GCN, _TEMPERATURE),
     "gcl": Method("GCL", _GCN.but(gamma=0.02)),
     "oodgat": Method("OODGAT", _OODGAT),
     "hyperu-gcn": Method("HyperU-GCN", _HYPERU),
@@ -108,6 +133,12 @@ METHODS = {
     "gets": Method("GETS", _GCN, _GETS),
     "gnnsafe": Method("GNNSafe", _GCN, Stage(GNNSafe, 1)),
     "open-world": Method("Open-world", _GCN, _OPEN),
+    "open-world-random": Method("Open-world, told random", _GCN, _OPEN.but(labels="random")),
+    "open-world-keep": Method("Open-world, predictions kept", _GCN,
+                              _OPEN.but(keep_predictions=True)),
+    "open-world-evidence-only": Method("Open-world, evidence only", Stage(no_model, 1), _OPEN),
+    "gcn-all-labels": Method("GCN on all labels + temperature", Stage(gcn_on_all_labels, 1)),
+    **{name: method for kind in BACKBONES for name, method in _on_backbone(kind).items()},
     **{f"open-world-no-{part}": Method(f"Without {part}", _GCN, _OPEN.but(without=part))
        for part in PARTS},
     "vanilla": Method("Vanilla", _VANILLA, task="link"),

@@ -40,13 +40,24 @@ class Setting:
         return data
 
 
-_STRESS = {
-    "per-class": Setting("OOD nodes, labels per class", labelling="per-class"),
-    "all-known-uniform": Setting("No OOD nodes, uniform labels", "all", "uniform"),
-    "all-known-per-class": Setting("No OOD nodes, labels per class", "all", "per-class"),
-    "all-known-degree": Setting("No OOD nodes, labels by degree", "all", "degree"),
+# How labels are chosen, in words. The first two give a random sample of each class.
+LABELLINGS = {
+    "uniform": "uniform labels",
+    "per-class": "labels per class",
+    "hubs": "labels on hubs",
+    "crawl": "crawled labels",
+    "direction": "labels on one side",
+    "domains": "labels in one domain",
 }
-STRESS = tuple(_STRESS)
+_WITH_OOD = {
+    name: Setting(f"OOD nodes, {words}", labelling=name) for name, words in LABELLINGS.items()
+}
+_ALL_KNOWN = {
+    f"all-known-{name}": Setting(f"No OOD nodes, {words}", "all", name)
+    for name, words in (LABELLINGS | {"degree": "labels by degree"}).items()
+}
+_STRESS = _WITH_OOD | _ALL_KNOWN
+WITH_OOD, ALL_KNOWN, STRESS = tuple(_WITH_OOD), tuple(_ALL_KNOWN), tuple(_STRESS)
 SETTINGS = {
     "paper": Setting("The paper's protocol"),
     "release-classes": Setting("The ID classes of the authors' code", "release"),

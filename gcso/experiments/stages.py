@@ -61,10 +61,11 @@ class Stage:
 
 @dataclass(frozen=True)
 class Method:
-    """Edge weights, then a model trained on them, then a calibrator fitted on its logits."""
+    """Edge weights, a model trained on them, then a calibrator or a detector on its outputs."""
 
     title: str
     model: Stage | None
     calibrator: Stage | None = None
     structure: tuple[Stage, ...] = ()
     task: str = "node"
+    detector: Stage | None = None

@@ -111,7 +111,7 @@ class GCN:
 
     def __post_init__(self) -> None:
         graph = self.graph
-        graph.require("train", "val")
+        graph.require(*(["train"] if self.patience is None else ["train", "val"]))
         self.train_field, self.val_field = Field(graph, graph.train), Field(graph, graph.val)
         self.onehot = F.one_hot(graph.y[graph.train], graph.num_classes).float()
         with seeded(self.seed, graph.device):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gcso import metrics
 from gcso.calibrators.base import Calibrator
+from gcso.calibrators.open_world import OpenWorldCalibrator
 from gcso.data.user_graph import Edges, Nodes
 from gcso.metrics import Array
 from gcso.report import markup, plots
@@ -105,6 +106,7 @@ class Calibration:
             f"An estimated {vars(calibrator)['ood_share_']:.0%} of the nodes outside train and "
             "val are of no known class"
             + (f" (90% interval: {interval[0]:.0%} to {interval[1]:.0%})." if interval else "."),
+            *(_about_bias(calibrator) if isinstance(calibrator, OpenWorldCalibrator) else []),
             "Labelled nodes are all of known classes, so p_unknown cannot be checked from them.",
         ]
         rows = self.checked | nodes.unknown
@@ -197,6 +199,28 @@ class Calibration:
         }
         body = "".join(f"<h2>{heading}</h2>{html}" for heading, html in sections.items())
         return markup.page("Calibration report", f"<h1>Calibration report</h1>{body}")
+
+
+def _about_bias(calibrator: OpenWorldCalibrator) -> list[str]:
+    """If the labels look biased: that they do, and what was done about it."""
+    if not calibrator.labels_look_biased_:
+        return []
+    finding = (
+        "The labels look biased: they are not a random sample of each class. They may come from "
+        "the busiest nodes, or from one region or period."
+    )
+    if calibrator.labels == "random":
+        return [
+            finding,
+            "Nothing was done about that, because they were declared random, so the share above "
+            "may be far too high. Run again without --labels random.",
+        ]
+    return [
+        finding,
+        f"So a node was not taken for unknown only because it is unlike the labelled ones, as "
+        f"{calibrator.unfamiliar_share_:.0%} are. The interval allows for the bias, and confidence "
+        "was adjusted away from the labels. Labelling a random sample would settle it.",
+    ]
 
 
 def _listed(names: list[str], most: int = 12) -> str:

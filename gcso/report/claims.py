@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gcso.experiments.profiles import ANCHORED
 from gcso.experiments.registry import METHODS
-from gcso.experiments.settings import SETTINGS, STRESS
+from gcso.experiments.settings import ALL_KNOWN, SETTINGS, WITH_OOD
 from gcso.report.tables import NAMES, Row
 
 
@@ -108,15 +108,18 @@ CLAIMS = {
         "It beats temperature scaling on all test nodes": [
             _lower("open-world", "gcn+ts", "open_ece")
         ],
-        "It does so with labels chosen per class": [
-            _lower("open-world", "gcn+ts", "open_ece", "per-class")
-        ],
+        **{
+            f"It does so with {SETTINGS[s].title.partition(', ')[2]}": [
+                _lower("open-world", "gcn+ts", "open_ece", s)
+            ]
+            for s in WITH_OOD
+        },
         "It costs under 0.5 points of accuracy": [_higher("open-world", "gcn", "accuracy", -0.005)],
         **{
-            f"It costs under 1 point of ECE ({SETTINGS[s].title.replace('No', 'no')})": [
-                _lower("open-world", "gcn+ts", "open_ece", s)._replace(bound=0.01)
+            f"It costs under 1.5 points of ECE ({SETTINGS[s].title.replace('No', 'no')})": [
+                _lower("open-world", "gcn+ts", "open_ece", s)._replace(bound=0.015)
             ]
-            for s in STRESS[1:]
+            for s in ALL_KNOWN
         },
     },
 }

@@ -174,13 +174,13 @@ def error_by_coverage(study: Study, methods: Sequence[str]) -> Figure:
 
 
 def estimated_shares(study: Study, settings: Sequence[str]) -> Figure:
-    methods = "gnnsafe", "open-world"
+    methods = "open-world", "open-world-random"
     if not (sources := _sources(study, study.graphs(GRAPHS), _rows(methods, settings))):
         return _NOTHING
     picture = Picture("Estimated against true share of unknown nodes, one point per run.")
     with picture.panels(2, 2, (5, 4.2)) as axes:
         for ax, method in zip(axes, methods, strict=True):
-            ax.plot([0, 70], [0, 70], ":", color="#5c6570")
+            ax.plot([0, 80], [0, 80], ":", color="#5c6570")
             for index, (graph, source) in enumerate(sources.items()):
                 scores = [
                     r["scores"]["test"] for s in settings for r in source.records(s, graph, method)

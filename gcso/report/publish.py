@@ -18,7 +18,7 @@ from gcso.report.study import Study
 def publish(run: Path | None = None) -> None:
     if run:
         found = records.read_all(run)
-        graphs = {record["dataset"] for record in found} & set(profiles.PUBLISHED_GRAPHS)
+        graphs = {record["dataset"] for record in found} & set(profiles.REPORTED_GRAPHS)
         if not graphs:
             raise SystemExit(f"{run} holds no records of the papers' graphs.")
         for record in grid.finished(profiles.profile("paper", graphs).cells(), run):

@@ -54,6 +54,8 @@ def _score(record: Record, metric: str) -> Any:
             return min(test["ece_over"], test["ece_under"])
         case "share_covered" if low is not None:
             return float(low <= test["true_ood_share"] <= high)
+        case "share_error" if test.get("ood_share") is not None:
+            return abs(test["ood_share"] - test["true_ood_share"])
         case "share_width" if low is not None:
             return high - low
     return test.get(metric)
@@ -123,7 +125,7 @@ class Study:
 
     def graphs(self, listed: Iterable[str]) -> list[str]:
         """The listed graphs, after any of the run's own that the papers do not have."""
-        own = [d for s in self.sources for d in s.datasets if d not in profiles.PUBLISHED_GRAPHS]
+        own = [d for s in self.sources for d in s.datasets if d not in profiles.REPORTED_GRAPHS]
         return list(dict.fromkeys([*own, *listed]))
 
     def freshest(self, dataset: str, cells: Iterable[tuple[str, str]]) -> Source | None:
@@ -154,7 +156,7 @@ class Study:
         said.append(f"Committed run: {_describe(self.committed)}")
         lacking = [
             graph
-            for graph in profiles.PUBLISHED_GRAPHS
+            for graph in profiles.REPORTED_GRAPHS
             if graph not in self.committed.datasets and any(b.covers(graph) for b in self._blocks)
         ]
         if lacking:

@@ -14,7 +14,7 @@ from gcso.data.benchmarks import BENCHMARKS
 from gcso.experiments import profiles as p
 from gcso.experiments.profiles import GRAPHS
 from gcso.experiments.registry import METHODS
-from gcso.experiments.settings import SETTINGS, STRESS
+from gcso.experiments.settings import ALL_KNOWN, SETTINGS, WITH_OOD
 from gcso.report.markup import Group, Styled, Table
 from gcso.report.study import Source, Study, title
 
@@ -26,7 +26,8 @@ PERCENT = {
     "open_ece": "Open ECE", "open_ece_floor": "Noise floor",
     "ood_auroc": "OOD AUROC", "ood_aupr": "OOD AUPR",
     "ood_share": "Estimated share", "true_ood_share": "True share",
-    "share_covered": "Interval covers", "share_width": "Interval width",
+    "share_error": "Error of the share", "share_covered": "Interval covers",
+    "share_width": "Interval width",
     "weight_auroc": "OOD-edge AUROC", "aupr": "AUPR", "val_aupr": "Validation AUPR",
     "top_label_ece": "Top-label ECE", "rescaled_ece": "Rescaled ECE",
     "rescaled_ece_floor": "Noise floor", "spread_auroc": "Errors by spread, AUROC",
@@ -66,7 +67,10 @@ def specs() -> dict[str, Spec]:
     links = _in("paper", "vanilla", "v1-unanchored", *p.ANCHORED, *p.LINK_CALIBRATORS)
     links += _in("paper", *(m for m in added if METHODS[m].task == "link"))
     rivals = _in("paper", "gcn+ts", *p.OPEN)
-    stress = [(s, m) for s in STRESS for m in ("gcn+ts", "gnnsafe", "open-world")]
+    with_ood, all_known, by_year = (
+        [(setting, method) for setting in settings for method in p.STRESSED]
+        for settings in (WITH_OOD, ALL_KNOWN, ("paper", "all-known"))
+    )
     presence = [
         (s, m) for m in (*p.PLAIN, "cagcn", "gats") for s in ("paper", "all-known", "ood-deleted")
     ]
@@ -75,12 +79,12 @@ def specs() -> dict[str, Spec]:
         *_in("mlp", "vanilla", "v1-unanchored", *p.ANCHORED, "platt"),
         *_in("concat", "vanilla", "eduq-v1", "platt"),
     ]
-    stressed = (*OPEN[:3], "accuracy", "ood_share", "true_ood_share")
-    choices = _in("paper", *p.PLAIN, "gats", "gcso", "gnnsafe", "open-world")
+    share = ("ood_share", "true_ood_share", "share_covered", "share_width")
+    stressed = (*OPEN[:3], "accuracy", *share)
+    choices = _in("paper", *p.PLAIN, "gats", "gcso", *p.OPEN[1:])
     ablated = _in("paper", "gcso", "gcso-no-entropy", "gcso-no-indicator", *p.PLAIN)
     released = _in("release-classes", *p.PLAIN, "gcso", "oodgat", "hyperu-gcn")
     spread = ("spread_auroc", "doubt_auroc", "top_label_ece", "rescaled_ece", "rescaled_ece_floor")
-    share = ("ood_share", "true_ood_share", "share_covered", "share_width")
     with_mean, mean_only = partial(Spec, mean=True), partial(Spec, mean=True, by_graph=False)
     # fmt: off
     return {
@@ -114,7 +118,15 @@ def specs() -> dict[str, Spec]:
         "open-world-parts": mean_only("Leaving out one part",
                                       _in("paper", "open-world", *p.OPEN_PARTS, "gcn+ts"),
                                       (*OPEN, "nll")),
-        "open-world-stress": mean_only("Other labellings, and no OOD nodes", stress, stressed),
+        "open-world-fair": mean_only("What the model and the extra labels each add",
+                                     _in("paper", "gcn+ts", *p.FAIR, "open-world"), (*OPEN, "nll")),
+        "open-world-detectors": mean_only("Detectors on three backbones",
+                                          _in("paper", *p.ON_BACKBONES),
+                                          ("ood_auroc", "ood_aupr", "share_error", "accuracy")),
+        "open-world-stress": mean_only("With OOD nodes, by labelling", with_ood, stressed),
+        "open-world-all-known": mean_only("With no OOD node, by labelling", all_known, stressed),
+        "open-world-years": Spec("Labelled up to 1997, and scored on later papers", by_year,
+                                 stressed, [p.BY_YEAR]),
     }
     # fmt: on
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from gcso.experiments.profiles import PUBLISHED_GRAPHS
+from gcso.experiments.profiles import REPORTED_GRAPHS
 from gcso.report.claims import Comparison, starting
 from gcso.report.markup import Group, Styled, Table
 from gcso.report.study import Source, Study, title
@@ -54,9 +54,7 @@ def verdict(source: Source, graph: str, comparisons: Sequence[Comparison]) -> st
 
 
 def _graphs(study: Study) -> list[str]:
-    return [
-        g for g in study.graphs(PUBLISHED_GRAPHS) if any(g in s.datasets for s in study.sources)
-    ]
+    return [g for g in study.graphs(REPORTED_GRAPHS) if any(g in s.datasets for s in study.sources)]
 
 
 def reached(source: Source, comparisons: Sequence[Comparison]) -> dict[str, str]:

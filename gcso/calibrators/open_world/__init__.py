@@ -1,4 +1,14 @@
-"""Open-world calibration: P(class k) = P(known) · P(class k | known), with no OOD label."""
+"""Open-world calibration: P(class k) = P(known) · P(class k | known), with no OOD label.
+
+Each part is fitted once, and then transforms any graph that grew from the one it was fitted on.
+In reading order:
+
+- `embedding` gives each node coordinates, and `clusters` groups them.
+- `classes` gives P(class | known).
+- `familiarity` scores how near a node is to the labels, and `share` makes that a probability.
+- `clues` describes nodes and problem to the `judge`, which decides what is of no known class.
+- `parts` runs these in order.
+"""
 
 import warnings
 from dataclasses import dataclass
@@ -7,50 +17,69 @@ import torch
 from torch import Tensor
 
 from gcso.calibrators.base import Calibrator
-from gcso.calibrators.open_world import classes, familiarity
-from gcso.calibrators.open_world.share import Unknowns, estimate_unknowns
-from gcso.calibrators.temperature import fit_temperature
+from gcso.calibrators.open_world.classes import KnownClasses
+from gcso.calibrators.open_world.embedding import Embedding
+from gcso.calibrators.open_world.judge import Panel, Verdict, interval, shipped_weights
+from gcso.calibrators.open_world.labels import Labels
+from gcso.calibrators.open_world.models import ClosedWorld, OpenWorld
+from gcso.calibrators.open_world.parts import Parts
+from gcso.calibrators.open_world.version_1 import StoredAnswers
 from gcso.checks import require_choice
-from gcso.graph import Graph, fingerprint
-from gcso.matrices import Sparse
+from gcso.graph import Graph
 
-PARTS = ("graph", "evidence", "balance", "gate")
-FEWEST_UNLABELLED, FEWEST_LABELLED = 50, 10
+LABELS = ("any", "random")
+PARTS = ("graph", "evidence", "balance", "gate", "judge")
+FEWEST_UNLABELLED, FEWEST_LABELLED = 50, 10  # with fewer, a share would be mostly noise
+SURELY_BIASED = 0.9  # the judges' probability from which the labels are said to look biased
 
 
 @dataclass(eq=False, kw_only=True)
 class OpenWorldCalibrator(Calibrator):
     """K + 1 probabilities per node; the last is for "no known class". It runs on the CPU.
 
-    It assumes only that the labelled nodes of a class are typical of that class, up to their
-    degree. Predictions can change. It does not apply to a changed graph, and raises on one.
+    Predictions can change, unless `keep_predictions` is set. It applies to a grown graph, in which
+    the old nodes keep their numbers and new ones follow, and raises on any other graph.
 
     Args:
+        input: What the model's outputs are: "logits", "log_probs" or "probs".
+        labels: "any" is safe however the labelled nodes were chosen. "random" is more exact, if
+            you know that each class's labels are a random sample of that class.
+        keep_predictions: Never change the model's likeliest known class. By default the labels
+            and the neighbours may overrule it, which is more accurate.
+        seed: Fixes the clusters.
         without: For ablations, a part to leave out: "graph" (embed the features alone),
-            "evidence" (temperature scaling for the known classes), "balance" (take the labels
-            for a uniform sample) or "gate" (take it as given that some nodes are unknown).
+            "evidence" (only a temperature for the known classes), "balance" (take the labels for
+            a uniform sample), "gate" (take it as given that some nodes are unknown) or "judge"
+            (take every unfamiliar node for unknown).
 
     Attributes:
         ood_share_: The estimated share of the unlabelled nodes that are of no known class.
         ood_share_interval_: Its 90% interval.
+        unfamiliar_share_: The share of them that are unlike any labelled node, for either reason.
+        labels_look_biased_: True if the labels are clearly not a random sample of each class.
         closed_world_: True if there were too few nodes to judge from. The last column is then 0.
+
+    Example:
+        >>> calibrator = OpenWorldCalibrator().fit(logits, data)
+        >>> p_unknown = calibrator.predict_proba(logits, data)[:, -1]
     """
 
     changes_predictions = True
-    applies_to_changed_graph = False
+    applies_to_changed_graph = True
 
+    labels: str = "any"
+    keep_predictions: bool = False
     seed: int = 0
     without: str | None = None
 
     def _fit(self, z: Tensor, graph: Graph) -> None:
+        require_choice(self.labels, LABELS, "labels setting")
         require_choice(self.without, [None, *PARTS], "part")
-        embedding = familiarity.embed(graph, use_edges=self.without != "graph")
-        self.temperature_ = fit_temperature(z[graph.val], graph.y[graph.val])
-        self.evidence_ = classes.evidence(embedding, graph, z.shape[1])
-        columns, unlabelled = self._columns(z, graph), int((graph.y < 0).sum())
-        self.closed_world_ = unlabelled < FEWEST_UNLABELLED or len(graph.labelled) < FEWEST_LABELLED
-        unknowns, popularity = Unknowns(torch.ones(len(z)), 0.0, (0.0, 1.0)), torch.ones(len(z))
-        if self.closed_world_:
+        labels, unlabelled = Labels.of(z, graph), int((graph.y < 0).sum())
+        too_few = unlabelled < FEWEST_UNLABELLED or len(graph.labelled) < FEWEST_LABELLED
+        self.model_: OpenWorld | ClosedWorld | StoredAnswers
+        if too_few:
+            self.model_ = self._fit_closed_world(z, graph, labels)
             warnings.warn(
                 f"With {unlabelled} unlabelled and {len(graph.labelled)} labelled nodes (it takes "
                 f"{FEWEST_UNLABELLED} and {FEWEST_LABELLED}), unknown classes cannot be judged. "
@@ -58,48 +87,48 @@ class OpenWorldCalibrator(Calibrator):
                 stacklevel=3,
             )
         else:
-            scorer, balance = familiarity.Scorer(embedding, graph), self.without != "balance"
-            for _ in range(2):  # who is unknown depends on the classes' sizes, and the reverse
-                probs = self._fit_classes(columns, unknowns.known.float(), popularity, graph)
-                if balance:
-                    popularity = familiarity.popularity(graph, probs, unknowns.known.float())
-                score = scorer(popularity, balance)
-                unknowns = estimate_unknowns(score, probs, popularity, graph, self.without)
-        self._fit_classes(columns, unknowns.known.float(), popularity, graph)
-        self.known_, self.ood_share_ = unknowns.known, unknowns.share
-        self.ood_share_interval_, self.graph_ = list(unknowns.interval), _identity(graph)
+            self.model_ = self._fit_open_world(z, graph, labels)
+        self.closed_world_ = too_few
+        if self.labels_look_biased_ and self.labels == "random":
+            warnings.warn(
+                'The labels do not look like a random sample of each class, so labels="random" may '
+                'take unlabelled parts of known classes for unknown. Use labels="any".',
+                stacklevel=3,
+            )
 
-    def _fit_classes(
-        self, columns: Tensor, known: Tensor, popularity: Tensor, graph: Graph
-    ) -> Tensor:
-        """Set the columns' weights and the classes' biases, and return P(class | known)."""
-        self.weights_, self.bias_ = torch.eye(4)[0], torch.zeros(columns.shape[1])
-        # Labels would only speak against a class that has none, so then the model is believed.
-        if self.without != "evidence" and len(graph.y[graph.labelled].unique()) == len(self.bias_):
-            val, importance = graph.val, 1 / popularity[graph.val]
-            self.weights_, self.bias_ = classes.combine(columns[val], graph.y[val], importance)
-            if self.without != "balance" and not self.closed_world_:
-                logits = columns @ self.weights_ + self.bias_
-                self.bias_ += classes.prior_shift(logits, known, importance, graph)
-        return (columns @ self.weights_ + self.bias_).softmax(1)
+    def _fit_closed_world(self, z: Tensor, graph: Graph, labels: Labels) -> ClosedWorld:
+        embedding, embedded = Embedding.fit(graph, labels, use_edges=self.without != "graph")
+        use_evidence = self.without != "evidence" and not self.keep_predictions
+        classes, _ = KnownClasses.fit(z, embedded.all, graph, labels, use_evidence)
+        self.ood_share_, self.ood_share_interval_ = 0.0, [0.0, 1.0]
+        self.unfamiliar_share_, self.labels_look_biased_ = 0.0, False
+        return ClosedWorld(embedding, classes)
 
-    def _columns(self, z: Tensor, graph: Graph) -> Tensor:
-        return classes.columns(z / self.temperature_, self.evidence_, graph)
+    def _fit_open_world(self, z: Tensor, graph: Graph, labels: Labels) -> OpenWorld:
+        parts, case, problem = Parts.fit(z, graph, labels, self.without)
+        unlabelled = graph.y < 0
+        panels = {name: Panel.of(shipped_weights(name)) for name in {"any", self.labels}}
+        opinions = {
+            k: panel.consider(case.clues[unlabelled], problem) for k, panel in panels.items()
+        }
+        panel, opinion = panels[self.labels], opinions[self.labels]
+
+        gates = torch.ones_like(opinion.gate) if self.without == "gate" else opinion.gate
+        verdict = Verdict(panel.state_dict(), opinion.context, gates)
+        model = OpenWorld(
+            parts, None if self.without == "judge" else verdict, self.keep_predictions
+        )
+        share = model.decide(z, case)[unlabelled, -1].mean()
+        ends = interval(share, opinion.below.mean(), opinion.above.mean(), panel.stretch)
+        self.ood_share_, self.ood_share_interval_ = float(share), [float(end) for end in ends]
+        self.unfamiliar_share_ = float(case.unfamiliar[unlabelled].mean())
+        self.labels_look_biased_ = bool(opinions["any"].biased.sigmoid().mean() > SURELY_BIASED)
+        return model
 
     def _predict(self, z: Tensor, graph: Graph) -> Tensor:
-        if _identity(graph) != self.graph_:
-            raise ValueError(
-                "This is not the graph that the OpenWorldCalibrator was fitted on: its nodes, "
-                "edges or features differ. Fit it again on this graph."
-            )
-        probs = (self._columns(z, graph) @ self.weights_ + self.bias_).double().softmax(1)
-        known = self.known_.double()[:, None]
-        return torch.cat([probs * known, 1 - known], 1)
+        return self.model_.predict(z, graph)
 
-
-def _identity(graph: Graph) -> str:
-    matrices = [graph.adjacency, *([graph.x] if graph.has_features else [])]
-    patterns = [
-        t for m in matrices if isinstance(m, Sparse) for t in (m.pattern.ptr, m.pattern.col)
-    ]
-    return fingerprint(*patterns, *(matrix.values for matrix in matrices))
+    def _migrate(self, version: int) -> None:
+        if version == 1:  # it took the labels for a random sample
+            self.model_, self.labels = StoredAnswers.take_from(vars(self)), "random"
+            self.unfamiliar_share_, self.labels_look_biased_ = self.ood_share_, False

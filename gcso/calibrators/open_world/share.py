@@ -1,116 +1,128 @@
-"""From familiarity scores to P(known), and to the share of unknown nodes with its interval.
+"""From familiarity to P(unfamiliar): that a node lies where labels never fall.
 
-P(known | score) is a logistic curve. If a curve is right, then the labelled nodes of each class
-are a sample of that class's unlabelled nodes, thinned by the curve. That gives a likelihood for
-each curve on a grid, and for the flat line at 1, which says that no node is unknown.
+Let P(familiar | score) be a logistic curve. If a curve is right, each class's labelled nodes are
+its unlabelled nodes, thinned by the curve. That gives a likelihood for each curve on a grid, and
+for the flat line at 1, which says that no node is unfamiliar. The result is their posterior mean.
+
+With random labels, an unfamiliar node is of no known class. With biased labels it may as well be
+in an unlabelled part of a known one, which is for the judge to weigh.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from gcso.graph import Graph
-from gcso.metrics import auroc
+from gcso.calibrators.open_world.labels import Labels
+from gcso.calibrators.open_world.propensity import log_likelihood
+from gcso.storage import Part
 
-LEVELS = torch.linspace(-4, 4, 161)  # of the standardised score
-SHARES = torch.arange(0.005, 0.9, 0.01)
-PRIOR_OF_NONE = 0.4
+LEVELS = torch.linspace(-4, 4, 81, dtype=torch.float32)  # of the standardised score
+SHARES = torch.arange(0.005, 0.97, 0.02, dtype=torch.float32)  # unfamiliar, under each curve
+# A curve's slope is 2 to one of these powers, times the separation of the known classes.
+STEEPNESS = torch.linspace(-1, 2, 8, dtype=torch.float32)
+LEAST_FAMILIAR = 0.002  # one wrong label must not rule a curve out
+BISECTIONS, FARTHEST_MIDPOINT = 14, 20.0  # which place a curve to within 0.003
 
-
-class Unknowns(NamedTuple):
-    known: Tensor  # P(known) per node
-    share: float
-    interval: tuple[float, float]
-
-
-def estimate_unknowns(
-    score: Tensor, probs: Tensor, popularity: Tensor, graph: Graph, without: str | None
-) -> Unknowns:
-    """`probs` is P(class | known), and `popularity` each node's relative chance of a label."""
-    unlabelled, y, classes = graph.y < 0, graph.y[graph.labelled], probs.shape[1]
-    standard = (score - score[unlabelled].mean()) / (score[unlabelled].std() + 1e-9)
-    level = torch.bucketize(standard, (LEVELS[1:] + LEVELS[:-1]) / 2)
-    counts = y.bincount(minlength=classes).float()
-    # A class with no label at all cannot be told from an unknown one, so the model is believed.
-    vouched = probs[:, counts == 0].sum(1).clamp(max=1)
-    mass = torch.zeros(len(LEVELS), classes)
-    mass.index_add_(0, level[unlabelled], (probs * popularity[:, None])[unlabelled])
-    if without == "balance":
-        mass, counts = mass.sum(1, keepdim=True), counts.sum(0, keepdim=True)
-    density = level[unlabelled].bincount(minlength=len(LEVELS)) / unlabelled.sum()
-    seen = level[graph.labelled].bincount(minlength=len(LEVELS)).float()
-
-    separation, error = _known_classes_differ_by(probs[graph.val], graph.y[graph.val])
-    curves = _curves(density, separation)
-    prior = _prior(curves, density)
-    none = 0.0 if without == "gate" else PRIOR_OF_NONE
-    curves = torch.cat([torch.ones(1, len(LEVELS)), curves]).double()
-    log_prior = torch.cat([torch.tensor([none]), (1 - none) * prior]).log()
-    log_likelihood = (
-        curves.log() @ seen.double() - (curves @ mass.double() + 1e-9).log() @ counts.double()
-    )
-    # Scores depend on each other's labels, and the unlabelled nodes are a sample too.
-    log_likelihood *= 0.7 * unlabelled.double().mean()
-
-    # Where known classes pass for each other, some unknown nodes pass for known ones, unseen.
-    hidden = torch.linspace(0, min(3 * error**2, 0.8), 5)[:, None, None]
-    visible = (curves @ density.double())[:, None]
-    curves = (curves * (1 - hidden) / (1 - hidden * visible)).flatten(0, 1)
-    shares = 1 - curves @ density.double()
-
-    def posterior(trust: float) -> Tensor:
-        return (log_prior + trust * log_likelihood).repeat(len(hidden)).softmax(0)
-
-    # The median minimises absolute error, and is 1 unless the evidence is good. The mean
-    # minimises squared error, and still ranks the nodes when the evidence is weak.
-    curve = (_quantile(curves, posterior(1), 0.5) + posterior(1) @ curves) / 2
-    known = torch.from_numpy(np.interp(standard, LEVELS, curve.clamp(max=1)))
-    known += (1 - known) * vouched
-    share = 1 - float(known[unlabelled].mean())
-    # No curve is exactly right, so the interval trusts the data less, and 400 labels at most.
-    cautious = posterior(0.7 * min(1, 400 / len(y)))
-    low, high = (float(_quantile(shares, cautious, q)) for q in (0.05, 0.95))
-    interval = max(0.0, min(low - 0.01, share)), min(1.0, max(high + 0.01, share))
-    return Unknowns(known, share, interval)
+PRIOR_OF_NONE = 0.4  # many graphs have no unknown class
+# The prior favours curves that cut the scores into two bell shapes. Real scores are only roughly
+# so, and their shape counts as much as this many nodes would.
+BELL_NODES = 25
+LEAST_BELL_DENSITY = 1e-4  # an outlier must not decide that
+TEMPERING = 0.7  # neighbours' scores are not independent, so a label counts as less than one
+SEPARATION_RANGE = (0.6, 0.999)  # as an AUROC; outside it the curves would be flat or vertical
 
 
-def _quantile(values: Tensor, weights: Tensor, q: float) -> Tensor:
-    """The weighted quantile along the first dimension."""
-    ordered, order = values.sort(0)
-    return ordered.gather(0, (weights[order].cumsum(0) < q).sum(0, keepdim=True))[0]
+class Evidence(NamedTuple):
+    """What the posterior says beyond its mean."""
+
+    log_odds: float  # that any node is unfamiliar
+    steepness: float  # the mean of STEEPNESS: how sharp the border of the unfamiliar nodes is
+    two_bells: float  # how much better two bell shapes fit the scores than one, in nats per node
 
 
-def _known_classes_differ_by(probs: Tensor, y: Tensor) -> tuple[float, float]:
-    """The known classes' separation from each other (d′), and the error rate among them."""
-    scores = probs.clamp(min=1e-30).log()
-    area = auroc((scores - scores.mean(0)).flatten(), F.one_hot(y, probs.shape[1]).flatten())
-    separation = math.sqrt(2) * torch.special.ndtri(torch.tensor(area).clamp(0.6, 0.999))
-    return float(separation), float((probs.argmax(1) != y).float().mean())
+@dataclass(eq=False)
+class Share(Part):
+    mean: float
+    spread: float
+    curve: Tensor  # P(familiar) at each of LEVELS, given that some nodes are unfamiliar
+    some: float  # the probability that some are
+
+    @staticmethod
+    def fit(
+        score: Tensor, pool: Tensor, separation: float, labels: Labels, by_class: bool = True
+    ) -> tuple["Share", Evidence]:
+        """Fit the curve.
+
+        Args:
+            score: Each node's familiarity; for a labelled node, from a fit without it.
+            pool: (nodes, K), P(class | known) times the node's propensity to be labelled.
+            separation: Of the known classes. An unknown one is taken to stand about as far apart.
+            by_class: Whether each class may have its own rate of labels.
+        """
+        unlabelled, counts = labels.unlabelled, labels.counts
+        spread, mean = map(float, torch.std_mean(score[unlabelled]))
+        spread += 1e-9
+        level = torch.bucketize((score - mean) / spread, (LEVELS[1:] + LEVELS[:-1]) / 2)
+        density = level[unlabelled].bincount(minlength=len(LEVELS)) / unlabelled.sum()
+        labelled = level[labels.nodes].bincount(minlength=len(LEVELS))
+        pool = torch.zeros(len(LEVELS), len(counts)).index_add_(
+            0, level[unlabelled], pool[unlabelled]
+        )
+        if not by_class:
+            pool, counts = pool.sum(1, keepdim=True), counts.sum(0, keepdim=True)
+
+        curves, flat = _curves(density, separation), torch.ones(1, len(LEVELS))
+        two_bells = _bell_fit(curves, density) - _bell_fit(flat, density)
+        log_prior = (BELL_NODES * two_bells + (curves @ density).log()).log_softmax(0)
+        gain = log_likelihood(curves, labelled, pool, counts)
+        gain -= log_likelihood(flat, labelled, pool, counts)
+        # The unlabelled nodes are a sample too, and a poor one where most nodes are labelled.
+        log_posterior = log_prior + TEMPERING * unlabelled.float().mean() * gain
+
+        posterior = log_posterior.softmax(0).float()
+        log_odds = log_posterior.logsumexp(0) + math.log((1 - PRIOR_OF_NONE) / PRIOR_OF_NONE)
+        steepness = posterior @ STEEPNESS.repeat_interleave(len(SHARES))
+        evidence = Evidence(float(log_odds), float(steepness), float(posterior @ two_bells))
+        return Share(mean, spread, posterior @ curves, float(log_odds.sigmoid())), evidence
+
+    def transform(self, score: Tensor) -> Tensor:
+        """P(unfamiliar), given that some nodes are. Multiply by `some` to drop the condition."""
+        familiar = np.interp((score - self.mean) / self.spread, LEVELS, self.curve)
+        return (1 - torch.from_numpy(familiar).float()).clamp(0, 1)
+
+
+def separation_of_classes(logits: Tensor, labels: Labels) -> float:
+    """d′ of a validation node's own class against the others: √2 Φ⁻¹(AUROC)."""
+    scores = logits[labels.val].log_softmax(1)
+    scores, is_own = scores - scores.mean(0), labels.onehot[labels.is_val] > 0
+    own, other = scores[is_own], scores[~is_own].sort().values
+    area = torch.searchsorted(other, own).float().mean() / len(other)
+    return math.sqrt(2) * float(torch.special.ndtri(area.clamp(*SEPARATION_RANGE)))
 
 
 def _curves(density: Tensor, separation: float) -> Tensor:
-    """(slopes · shares, levels). An unknown class is taken to stand apart as the known ones do."""
-    slopes = separation * torch.logspace(-1, 2, 12, base=2)[:, None, None]
-    low = torch.full((len(slopes), len(SHARES), 1), -40.0)
-    high = -low
-    for _ in range(18):  # bisect for the midpoint that gives each share
-        middle = (low + high) / 2
-        curves = (slopes * (LEVELS - middle)).sigmoid()
+    """(STEEPNESS · SHARES, LEVELS): for each slope, the curves that give each share."""
+    slopes = separation * 2 ** STEEPNESS[:, None, None]
+    high = torch.full((len(slopes), len(SHARES), 1), FARTHEST_MIDPOINT)
+    low = -high
+    for _ in range(BISECTIONS):
+        midpoint = (low + high) / 2
+        curves = (slopes * (LEVELS - midpoint)).sigmoid()
         too_many = (1 - curves @ density > SHARES)[..., None]
-        low, high = low.where(too_many, middle), middle.where(too_many, high)
-    return 0.002 + 0.998 * curves.flatten(0, 1)
+        low, high = low.where(too_many, midpoint), midpoint.where(too_many, high)
+    return LEAST_FAMILIAR + (1 - LEAST_FAMILIAR) * curves.flatten(0, 1)
 
 
-def _prior(curves: Tensor, density: Tensor) -> Tensor:
-    """Favours small shares, and curves that split the unlabelled scores into two bell shapes."""
-    mixture = torch.zeros_like(curves)
-    for part in (curves * density, (1 - curves) * density):
-        size = part.sum(1, keepdim=True).clamp(min=1e-9)
-        squared = (LEVELS - (part @ LEVELS)[:, None] / size).square()
-        variance = (part * squared).sum(1, keepdim=True) / size + 0.003
+def _bell_fit(curves: Tensor, density: Tensor) -> Tensor:
+    """The scores' mean log density, if the nodes on each side of a curve are normal."""
+    mixture, least_variance = torch.zeros_like(curves), (LEVELS[1] - LEVELS[0]) ** 2
+    for side in (curves * density, (1 - curves) * density):
+        size = side.sum(1, keepdim=True).clamp(min=1e-9)
+        squared = (LEVELS - (side @ LEVELS)[:, None] / size).square()
+        variance = (side * squared).sum(1, keepdim=True) / size + least_variance
         mixture += size * (-squared / (2 * variance)).exp() / variance.sqrt()
-    return (25 * (mixture + 1e-4).log() @ density + (curves @ density).log()).softmax(0)
+    return (mixture + LEAST_BELL_DENSITY).log() @ density

@@ -1,0 +1,1 @@
+"""Simulated problems with known answers, from which the open-world calibrator's judge learns."""
