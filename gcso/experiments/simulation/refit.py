@@ -102,7 +102,7 @@ def save_panels(found: list[dict[str, Judge]], examples: Examples, about: pd.Dat
         shown = with_intervals(scores, panel.stretch).drop(columns=["fold", "below", "above"])
         table = 100 * shown.groupby(["ood", "labelling"]).mean(numeric_only=True)
         print(f'\nlabels="{labels}" on held-out graphs, in percent; stretch {panel.stretch:.2f}')
-        table.loc[("all", ""), :] = 100 * shown.mean(numeric_only=True)
+
         print(table.to_string(float_format="%.1f"))
     write_atomically(WEIGHTS, safetensors.torch.save(tensors))
 
