@@ -82,14 +82,15 @@ def calibrate(
         if hasattr(calibrator, name):
             setattr(calibrator, name, value)
     if not saved:
-        calibrator.fit(outputs, data)
+        probs = calibrator.fit_predict_proba(outputs, data).cpu()
         vars(calibrator).update(classes_=table.classes, origin_=origin)
     elif getattr(saved, "origin_", table.input) != origin:
         raise ValueError(
             f"{load} was fitted on another model's outputs. Give it the same kind of columns "
             "(logit_ or prob_) or, if the GCN was trained for it, the same files and seed."
         )
-    probs = calibrator.predict_proba(outputs, data).cpu()
+    else:
+        probs = calibrator.predict_proba(outputs, data).cpu()
 
     checked = table.test & (table.y >= 0)
     after = known_columns(probs[checked], len(table.classes))
@@ -180,7 +181,7 @@ def _cross_fit(calibrator: Calibrator, outputs: Any, data: SimpleNamespace, seed
     probs = torch.empty(len(rows), calibrator.num_classes_, dtype=torch.float64)
     for held_out in (fold == index for index in range(folds)):
         rest = SimpleNamespace(**vars(data) | {"val_mask": rows[~held_out]})
-        predicted = replace(calibrator).fit(outputs, rest).predict_proba(outputs, rest)
+        predicted = replace(calibrator).fit_predict_proba(outputs, rest)
         probs[held_out] = known_columns(predicted[rows[held_out]].cpu(), calibrator.num_classes_)
     return probs
 

@@ -295,7 +295,7 @@ def test_biased_labels_are_named_with_what_was_done(run, tmp_path, capsys):
             assert "labels look biased" in text and done in text
     assert shares[0] < 0.1 < shares[1]
     run(*frames(gcso.load_dataset("digits", 100), classes=list("0123456")))
-    assert "biased" not in capsys.readouterr().out
+    assert "look biased" not in capsys.readouterr().out
 
 
 def test_the_labels_option_is_never_ignored(example, run):

@@ -132,6 +132,14 @@ def test_a_grown_graph_is_served_with_no_labels(make):
     assert (new[:, :3].argmax(1) == before[:, :3].argmax(1)).float().mean() > 0.9
 
 
+def test_fitting_and_predicting_at_once_gives_the_same(make):
+    data = communities()
+    logits = overconfident_logits(data).double()
+    torch.testing.assert_close(
+        make().fit_predict_proba(logits, data), calibrated(make(), logits, data), atol=1e-5, rtol=0
+    )
+
+
 def test_settings_follow_scikit_learn(make):
     data = communities()
     calibrator = make(input="log_probs").fit(overconfident_logits(data).log_softmax(1), data)

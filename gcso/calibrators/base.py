@@ -28,13 +28,7 @@ class Calibrator(Estimator):
     input: str = "logits"
 
     def fit(self, logits: Any, data: Any) -> Self:
-        with seeded(getattr(self, "seed", 0), self._device()):
-            z, graph, floor = self._read(logits, data, None)
-            graph.require("val")
-            if (label := int(graph.y.max())) >= z.shape[1]:
-                raise ValueError(f"y holds class {label}, but the model has {z.shape[1]} outputs.")
-            self._fit(z, graph)
-        self.num_classes_, self.floor_ = z.shape[1], floor
+        self._read_and_fit(logits, data)
         return self
 
     def predict_proba(self, logits: Any, data: Any) -> Tensor:
@@ -44,10 +38,25 @@ class Calibrator(Estimator):
         if z.shape[1] != self.num_classes_:
             raise ValueError(f"Fitted on {self.num_classes_} classes, but given {z.shape[1]}.")
         with float32_by_default(), torch.no_grad():
-            probs, given = self._predict(z, graph), as_tensor(logits)
-        return probs.to(given.device, torch.promote_types(given.dtype, torch.float32))
+            return _like(logits, self._predict(z, graph))
 
-    def _fit(self, z: Tensor, graph: Graph) -> None:
+    def fit_predict_proba(self, logits: Any, data: Any) -> Tensor:
+        """`fit`, then `predict_proba` on the same inputs, without repeating their shared work."""
+        probs = self._read_and_fit(logits, data)
+        return self.predict_proba(logits, data) if probs is None else _like(logits, probs)
+
+    def _read_and_fit(self, logits: Any, data: Any) -> Tensor | None:
+        with seeded(getattr(self, "seed", 0), self._device()):
+            z, graph, floor = self._read(logits, data, None)
+            graph.require("val")
+            if (label := int(graph.y.max())) >= z.shape[1]:
+                raise ValueError(f"y holds class {label}, but the model has {z.shape[1]} outputs.")
+            probs = self._fit(z, graph)
+        self.num_classes_, self.floor_ = z.shape[1], floor
+        return probs
+
+    def _fit(self, z: Tensor, graph: Graph) -> Tensor | None:
+        """May return what `_predict` would, if fitting has computed that anyway."""
         raise NotImplementedError
 
     def _predict(self, z: Tensor, graph: Graph) -> Tensor:
@@ -65,6 +74,12 @@ class Calibrator(Estimator):
                 "nodes. Pass the outputs for every node."
             )
         return z.to(graph.device), graph, floor
+
+
+def _like(outputs: Any, probs: Tensor) -> Tensor:
+    """The probabilities on the device of the model's outputs, and at least as precise."""
+    given = as_tensor(outputs)
+    return probs.to(given.device, torch.promote_types(given.dtype, torch.float32))
 
 
 def as_logits(outputs: Any, kind: str, floor: float | None = None) -> tuple[Tensor, float]:

@@ -217,9 +217,9 @@ def _about_bias(calibrator: OpenWorldCalibrator) -> list[str]:
         ]
     return [
         finding,
-        f"So a node was not taken for unknown only because it is unlike the labelled ones, as "
-        f"{calibrator.unfamiliar_share_:.0%} are. The interval allows for the bias, and confidence "
-        "was adjusted away from the labels. Labelling a random sample would settle it.",
+        f"About {calibrator.unfamiliar_share_:.0%} of the unlabelled nodes are unlike any labelled "
+        "one, and that alone was not taken for unknown. The interval allows for the bias, and "
+        "confidence was adjusted away from the labels. Labelling a random sample would settle it.",
     ]
 
 

@@ -10,7 +10,7 @@ import nbformat
 
 from gcso.experiments import grid, profiles, records
 from gcso.files import COMMITTED, NOTEBOOKS, replace_block, write_atomically
-from gcso.report import figures, pages, tables
+from gcso.report import figures, labellings, pages, tables
 from gcso.report.plots import Picture
 from gcso.report.study import Study
 
@@ -35,6 +35,8 @@ def publish(run: Path | None = None) -> None:
     summary = tables.table(study, "summary")
     text = f"{summary.groups[0].title}, in percent (Brier as a fraction):\n\n{summary.markdown()}"
     replace_block(root / "README.md", "summary", text)
+    overview = labellings.overview(study)
+    replace_block(root / "README.md", "labels", f"{overview.caption}\n\n{overview.markdown()}")
 
 
 if __name__ == "__main__":

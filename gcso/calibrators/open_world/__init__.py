@@ -72,58 +72,58 @@ class OpenWorldCalibrator(Calibrator):
     seed: int = 0
     without: str | None = None
 
-    def _fit(self, z: Tensor, graph: Graph) -> None:
+    def _fit(self, z: Tensor, graph: Graph) -> Tensor | None:
         require_choice(self.labels, LABELS, "labels setting")
         require_choice(self.without, [None, *PARTS], "part")
         labels, unlabelled = Labels.of(z, graph), int((graph.y < 0).sum())
-        too_few = unlabelled < FEWEST_UNLABELLED or len(graph.labelled) < FEWEST_LABELLED
         self.model_: OpenWorld | ClosedWorld | StoredAnswers
-        if too_few:
-            self.model_ = self._fit_closed_world(z, graph, labels)
+        if unlabelled < FEWEST_UNLABELLED or len(graph.labelled) < FEWEST_LABELLED:
+            self._fit_closed_world(z, graph, labels)
             warnings.warn(
                 f"With {unlabelled} unlabelled and {len(graph.labelled)} labelled nodes (it takes "
                 f"{FEWEST_UNLABELLED} and {FEWEST_LABELLED}), unknown classes cannot be judged. "
                 "Calibrating as in a closed world.",
-                stacklevel=3,
+                stacklevel=4,
             )
-        else:
-            self.model_ = self._fit_open_world(z, graph, labels)
-        self.closed_world_ = too_few
+            return None
+        probs = self._fit_open_world(z, graph, labels)
         if self.labels_look_biased_ and self.labels == "random":
             warnings.warn(
                 'The labels do not look like a random sample of each class, so labels="random" may '
                 'take unlabelled parts of known classes for unknown. Use labels="any".',
-                stacklevel=3,
+                stacklevel=4,
             )
+        return probs
 
-    def _fit_closed_world(self, z: Tensor, graph: Graph, labels: Labels) -> ClosedWorld:
+    def _fit_closed_world(self, z: Tensor, graph: Graph, labels: Labels) -> None:
         embedding, embedded = Embedding.fit(graph, labels, use_edges=self.without != "graph")
         use_evidence = self.without != "evidence" and not self.keep_predictions
         classes, _ = KnownClasses.fit(z, embedded.all, graph, labels, use_evidence)
+        self.model_, self.closed_world_ = ClosedWorld(embedding, classes), True
         self.ood_share_, self.ood_share_interval_ = 0.0, [0.0, 1.0]
         self.unfamiliar_share_, self.labels_look_biased_ = 0.0, False
-        return ClosedWorld(embedding, classes)
 
-    def _fit_open_world(self, z: Tensor, graph: Graph, labels: Labels) -> OpenWorld:
+    def _fit_open_world(self, z: Tensor, graph: Graph, labels: Labels) -> Tensor:
+        """Fit the parts, put their case to the judges, and return this graph's probabilities."""
         parts, case, problem = Parts.fit(z, graph, labels, self.without)
         unlabelled = graph.y < 0
-        panels = {name: Panel.of(shipped_weights(name)) for name in {"any", self.labels}}
-        opinions = {
-            k: panel.consider(case.clues[unlabelled], problem) for k, panel in panels.items()
-        }
-        panel, opinion = panels[self.labels], opinions[self.labels]
-
+        panel = Panel.of(shipped_weights(self.labels))
+        opinion = panel.consider(case.clues[unlabelled], problem)
         gates = torch.ones_like(opinion.gate) if self.without == "gate" else opinion.gate
         verdict = Verdict(panel.state_dict(), opinion.context, gates)
-        model = OpenWorld(
-            parts, None if self.without == "judge" else verdict, self.keep_predictions
-        )
-        share = model.decide(z, case)[unlabelled, -1].mean()
+        judged = self.without != "judge"
+        model = OpenWorld(parts, verdict if judged else None, self.keep_predictions)
+
+        probs = model.decide(z, case)
+        share = probs[unlabelled, -1].mean()
         ends = interval(share, opinion.below.mean(), opinion.above.mean(), panel.stretch)
+        # Only the judges for any labels have met biased ones.
+        biased = Panel.of(shipped_weights("any")).consider(case.clues[unlabelled], problem).biased
+        self.model_, self.closed_world_ = model, False
         self.ood_share_, self.ood_share_interval_ = float(share), [float(end) for end in ends]
         self.unfamiliar_share_ = float(case.unfamiliar[unlabelled].mean())
-        self.labels_look_biased_ = bool(opinions["any"].biased.sigmoid().mean() > SURELY_BIASED)
-        return model
+        self.labels_look_biased_ = bool(biased.sigmoid().mean() > SURELY_BIASED)
+        return probs
 
     def _predict(self, z: Tensor, graph: Graph) -> Tensor:
         return self.model_.predict(z, graph)
