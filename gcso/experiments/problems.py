@@ -1,12 +1,14 @@
 """The two tasks. A problem keeps the answers, and hands its stages only what they may see."""
 
 import copy
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gcso import metrics
+from gcso.calibrators.base import Calibrator
 from gcso.checks import as_tensor, require_no_softmax
 from gcso.data.benchmarks import Benchmark, load_dataset, without_answers
 from gcso.data.links import split_links
@@ -52,8 +54,14 @@ class NodeProblem:
     def calibrator(self, stage: Stage, so_far: Outputs) -> Outputs:
         view, logits = self._view(stage, so_far), so_far["logits"].clone()
         calibrator = stage(**self.offered)
-        calibrator.fit(logits, view)
-        out = {"probs": as_tensor(calibrator.predict_proba(logits, view)).cpu()}
+        with warnings.catch_warnings():  # some settings declare biased labels random on purpose
+            warnings.filterwarnings("ignore", "The labels do not look like a random sample")
+            if isinstance(calibrator, Calibrator):
+                probs = calibrator.fit_predict_proba(logits, view)
+            else:
+                calibrator.fit(logits, view)
+                probs = calibrator.predict_proba(logits, view)
+        out = {"probs": as_tensor(probs).cpu()}
         if hasattr(calibrator, "ood_share_"):
             interval = getattr(calibrator, "ood_share_interval_", (torch.nan, torch.nan))
             out["share"] = torch.tensor([calibrator.ood_share_, *interval])
