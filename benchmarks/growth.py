@@ -18,7 +18,7 @@ from gcso.runtime import one_thread
 
 NEW_SHARE = 0.1
 MOVED = 0.2  # an old node has moved if one of its probabilities has changed by more
-SEEDS = 3
+SEEDS = 1  # each row is still a mean of six or seven runs
 
 
 def renumbered(data: Data, order: torch.Tensor) -> Data:
