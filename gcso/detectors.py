@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gcso.graph import Graph, neighbour_mean
+from gcso.graph import Graph
 
 GRASP_ROUNDS = 8  # as in its release
 KNN_NEIGHBOURS = 10  # as in GRASP's release, whose baseline it is
@@ -37,9 +37,8 @@ class Detector(Protocol):
 
 def diffuse(values: Tensor, graph: Graph, rounds: int) -> Tensor:
     """V ← (V + P V) / 2 in each round, with P the mean over neighbours."""
-    mean = neighbour_mean(graph.adjacency)
     for _ in range(rounds):
-        values = (values + mean @ values) / 2
+        values = (values + graph.neighbour_mean @ values) / 2
     return values
 
 
@@ -63,10 +62,9 @@ def grasp(model: ModelStates, graph: Graph) -> Tensor:
 
     The release also joins some train nodes in a clique. That is left out.
     """
-    mean = neighbour_mean(graph.adjacency)
     familiar = model.logits.softmax(1).amax(1, keepdim=True)
     for _ in range(GRASP_ROUNDS):
-        familiar = mean @ familiar.index_fill(0, graph.train, 1.0)
+        familiar = graph.neighbour_mean @ familiar.index_fill(0, graph.train, 1.0)
     return -familiar[:, 0]
 
 

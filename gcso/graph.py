@@ -111,6 +111,7 @@ class Graph:
 
     @cached_property
     def neighbour_mean(self) -> Sparse:
+        """Computed once for all who smooth along this graph's edges."""
         return neighbour_mean(self.adjacency)
 
     @property

@@ -42,7 +42,7 @@ class OpenWorldCalibrator(Calibrator):
 
     Args:
         input: What the model's outputs are: "logits", "log_probs" or "probs".
-        labels: "any" is safe however the labelled nodes were chosen. "random" is more exact, if
+        labels: "any" allows for labels that were chosen with a bias. "random" is more exact, if
             you know that each class's labels are a random sample of that class.
         keep_predictions: Never change the model's likeliest known class. By default the labels
             and the neighbours may overrule it, which is more accurate.
@@ -117,8 +117,10 @@ class OpenWorldCalibrator(Calibrator):
         probs = model.decide(z, case)
         share = probs[unlabelled, -1].mean()
         ends = interval(share, opinion.below.mean(), opinion.above.mean(), panel.stretch)
-        # Only the judges for any labels have met biased ones.
-        biased = Panel.of(shipped_weights("any")).consider(case.clues[unlabelled], problem).biased
+        biased = opinion.biased
+        if self.labels != "any":  # only the judges for any labels have met biased ones
+            for_any = Panel.of(shipped_weights("any"))
+            biased = for_any.consider(case.clues[unlabelled], problem).biased
         self.model_, self.closed_world_ = model, False
         self.ood_share_, self.ood_share_interval_ = float(share), [float(end) for end in ends]
         self.unfamiliar_share_ = float(case.unfamiliar[unlabelled].mean())
