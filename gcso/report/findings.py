@@ -89,9 +89,11 @@ def class_sets(study: Study) -> Note:
 
 def advice(study: Study) -> Note:
     """For each need, the method with the best mean score over the committed run's graphs."""
+    # Declaring the labels random wins on these splits, and is bad advice for labels that are not.
+    for_nodes = [method for method in (*MAIN, *OPEN) if method != "open-world-random"]
     needs = [
-        ("Some nodes may be of unknown classes", "open_ece", (*MAIN, *OPEN), "gcn+ts"),
-        ("Only known classes matter", "nll", (*MAIN, *OPEN), "gcn+ts"),
+        ("Some nodes may be of unknown classes", "open_ece", for_nodes, "gcn+ts"),
+        ("Only known classes matter", "nll", for_nodes, "gcn+ts"),
         ("You predict links", "brier", ("vanilla", *ANCHORED, *LINK_CALIBRATORS), "platt"),
     ]
     source, said = study.committed, []
