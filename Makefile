@@ -28,18 +28,18 @@ lab: $(READY)
 
 # Re-execute the committed notebooks, and rebuild reports/ from the committed records.
 notebooks: $(READY)
-	$(PYTHON) -m gcso.report.publish
+	$(PYTHON) -m gcso.reproduction.report.publish
 
 # The same, after the records in RUN have replaced the committed ones.
 publish: $(READY)
-	$(PYTHON) -m gcso.report.publish $(RUN)
+	$(PYTHON) -m gcso.reproduction.report.publish $(RUN)
 
 bench: $(READY)
 	$(PYTHON) -m benchmarks $(ARGS)
 
 # Train the open-world calibrator's judges anew, on simulated problems.
 weights: $(READY)
-	$(PYTHON) -m gcso.experiments.simulation.refit
+	$(PYTHON) -m gcso.reproduction.simulation.refit
 
 # Pin what is installed. Torch's own needs differ by platform, so they are left to it.
 pins:

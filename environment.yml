@@ -16,6 +16,7 @@ dependencies:
   - threadpoolctl>=3.5
   - safetensors>=0.5
   - pooch>=1.8
+  - lazy-loader>=0.4
   - tqdm>=4.66
   - matplotlib-base>=3.9
   - jinja2>=3.1

@@ -7,8 +7,8 @@ import psutil
 import torch
 
 from benchmarks import growth, scale, speed
-from gcso.checks import require_choice
 from gcso.files import replace_block
+from gcso.methods.checks import require_choice
 
 SECTIONS = {
     "training": speed.training,

@@ -7,14 +7,14 @@ import torch
 
 import gcso
 from benchmarks.speed import Rows
-from gcso import metrics
-from gcso.data.benchmarks import BENCHMARKS
-from gcso.experiments.settings import LABELLINGS
-from gcso.graph import Graph, normalise
-from gcso.matrices import Chain
-from gcso.models.gcn import GCN, Layers, forward
-from gcso.pyg import Data, new_data
-from gcso.runtime import one_thread
+from gcso.methods import metrics
+from gcso.methods.graph import Graph, normalise
+from gcso.methods.matrices import Chain
+from gcso.methods.models.gcn import GCN, Layers, forward
+from gcso.methods.pyg import Data, new_data
+from gcso.methods.runtime import one_thread
+from gcso.reproduction.data.benchmarks import BENCHMARKS
+from gcso.reproduction.experiments.settings import LABELLINGS
 
 NEW_SHARE = 0.1
 MOVED = 0.2  # an old node has moved if one of its probabilities has changed by more

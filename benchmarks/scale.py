@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed import Rows
-from gcso.data.benchmarks import BENCHMARKS
-from gcso.data.readers import Raw
-from gcso.experiments.cells import Cell
-from gcso.experiments.profiles import MAIN
+from gcso.reproduction.data.benchmarks import BENCHMARKS
+from gcso.reproduction.data.readers import Raw
+from gcso.reproduction.experiments.cells import Cell
+from gcso.reproduction.experiments.profiles import MAIN
 
 NODES, EDGES, FEATURES, CLASSES = 169_343, 1_166_243, 128, 40
 BUDGET = {"episodes": 2, "epochs": 20}

@@ -13,11 +13,11 @@ import torch
 
 import gcso
 from benchmarks.pyg import PlainAnchored, node_trainer
-from gcso.data.benchmarks import BENCHMARKS
-from gcso.experiments.cells import Cell
-from gcso.experiments.profiles import GRAPHS
-from gcso.graph import Graph
-from gcso.models.gcn import GCN
+from gcso.methods.graph import Graph
+from gcso.methods.models.gcn import GCN
+from gcso.reproduction.data.benchmarks import BENCHMARKS
+from gcso.reproduction.experiments.cells import Cell
+from gcso.reproduction.experiments.profiles import GRAPHS
 
 Work = Callable[[], Any]
 Job = Callable[[], tuple[Work, int]]  # the work, and how many units (epochs, runs) it is

@@ -1,38 +1,11 @@
-"""How far to trust a graph neural network. Each public name is imported on first use."""
+"""How far to trust a graph neural network.
 
-from importlib import import_module
-from typing import Any
+Each public name is imported on first use, so `import gcso` does not wait for torch. The names are
+listed once, in `__init__.pyi`, where editors and type checkers read them too.
+"""
+
+import lazy_loader
 
 __version__ = "0.1.0"
 
-_MODULES = {
-    "metrics": ["ece", "open_ece", "binary_ece", "noise_floor"],
-    "storage": ["load"],
-    "data.benchmarks": ["load_dataset", "register_dataset"],
-    "data.links": ["split_links"],
-    "models.gcn": ["train_gcn"],
-    "structure.gcso": ["GCSO"],
-    "calibrators.temperature": ["TemperatureScaling"],
-    "calibrators.cagcn": ["CaGCN"],
-    "calibrators.gats": ["GATS"],
-    "calibrators.gets": ["GETS"],
-    "calibrators.gnnsafe": ["GNNSafe"],
-    "calibrators.open_world": ["OpenWorldCalibrator"],
-    "links.eduq": ["EdgeDeltaUQ"],
-    "links.calibrators": ["LinkCalibrator", "PlattScaling"],
-    "workflow": ["calibrate"],
-    "experiments.registry": ["register_method"],
-    "experiments.grid": ["run", "run_grid"],
-}
-_HOME = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = list(_HOME)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME:
-        raise AttributeError(f"module 'gcso' has no attribute {name!r}")
-    return getattr(import_module(f"gcso.{_HOME[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

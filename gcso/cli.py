@@ -71,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _reproduce(options: dict) -> int:
-    from gcso.report.reproduce import reproduce
+    from gcso.reproduction.report.reproduce import reproduce
 
     # Workers inherit these. Without them glibc hands large tensors back to the system after every
     # epoch, and faulting them in again can take as long as the arithmetic.

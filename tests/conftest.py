@@ -3,9 +3,9 @@ import os
 import pytest
 import torch
 
-from gcso.data.benchmarks import BENCHMARKS
-from gcso.data.sources import DataUnavailable
-from gcso.experiments.registry import METHODS
+from gcso.reproduction.data.benchmarks import BENCHMARKS
+from gcso.reproduction.data.sources import DataUnavailable
+from gcso.reproduction.experiments.registry import METHODS
 
 os.environ["GCSO_OFFLINE"] = "1"
 torch.set_num_threads(1)

@@ -1,1 +1,0 @@
-"""Benchmark graphs, the embedded graph, and node and link splits."""

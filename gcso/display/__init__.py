@@ -1,0 +1,1 @@
+"""Plots and HTML, for both the reproduction and the reports on your own graph."""

@@ -1,0 +1,1 @@
+"""The methods: metrics, graphs, models, edge weights, calibrators, links and review."""

@@ -1,0 +1,136 @@
+"""Open-world calibration: P(class k) = P(known) · P(class k | known), with no OOD label.
+
+Each part is fitted once, and then transforms any graph that grew from the one it was fitted on.
+In reading order:
+
+- `embedding` gives each node coordinates, and `clusters` groups them.
+- `classes` gives P(class | known).
+- `familiarity` scores how near a node is to the labels, and `share` makes that a probability.
+- `clues` describes nodes and problem to the `judge`, which decides what is of no known class.
+- `parts` runs these in order.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gcso.methods.calibrators.base import Calibrator
+from gcso.methods.calibrators.open_world.classes import KnownClasses
+from gcso.methods.calibrators.open_world.embedding import Embedding
+from gcso.methods.calibrators.open_world.judge import Panel, Verdict, interval, shipped_weights
+from gcso.methods.calibrators.open_world.labels import Labels
+from gcso.methods.calibrators.open_world.models import ClosedWorld, OpenWorld
+from gcso.methods.calibrators.open_world.parts import Parts
+from gcso.methods.calibrators.open_world.version_1 import StoredAnswers
+from gcso.methods.checks import require_choice
+from gcso.methods.graph import Graph
+
+LABELS = ("any", "random")
+PARTS = ("graph", "evidence", "balance", "gate", "judge")
+FEWEST_UNLABELLED, FEWEST_LABELLED = 50, 10  # with fewer, a share would be mostly noise
+SURELY_BIASED = 0.9  # the judges' probability from which the labels are said to look biased
+
+
+@dataclass(eq=False, kw_only=True)
+class OpenWorldCalibrator(Calibrator):
+    """K + 1 probabilities per node; the last is for "no known class". It runs on the CPU.
+
+    Predictions can change, unless `keep_predictions` is set. It applies to a grown graph, in which
+    the old nodes keep their numbers and new ones follow, and raises on any other graph.
+
+    Args:
+        input: What the model's outputs are: "logits", "log_probs" or "probs".
+        labels: "any" allows for labels that were chosen with a bias. "random" is more exact, if
+            you know that each class's labels are a random sample of that class.
+        keep_predictions: Never change the model's likeliest known class. By default the labels
+            and the neighbours may overrule it, which is more accurate.
+        seed: Fixes the clusters.
+        without: For ablations, a part to leave out: "graph" (embed the features alone),
+            "evidence" (only a temperature for the known classes), "balance" (take the labels for
+            a uniform sample), "gate" (take it as given that some nodes are unknown) or "judge"
+            (take every unfamiliar node for unknown).
+
+    Attributes:
+        ood_share_: The estimated share of the unlabelled nodes that are of no known class.
+        ood_share_interval_: Its 90% interval.
+        unfamiliar_share_: The share of them that are unlike any labelled node, for either reason.
+        labels_look_biased_: True if the labels are clearly not a random sample of each class.
+        closed_world_: True if there were too few nodes to judge from. The last column is then 0.
+
+    Example:
+        >>> calibrator = OpenWorldCalibrator().fit(logits, data)
+        >>> p_unknown = calibrator.predict_proba(logits, data)[:, -1]
+    """
+
+    changes_predictions = True
+    applies_to_changed_graph = True
+
+    labels: str = "any"
+    keep_predictions: bool = False
+    seed: int = 0
+    without: str | None = None
+
+    def _fit(self, z: Tensor, graph: Graph) -> Tensor | None:
+        require_choice(self.labels, LABELS, "labels setting")
+        require_choice(self.without, [None, *PARTS], "part")
+        labels, unlabelled = Labels.of(z, graph), int((graph.y < 0).sum())
+        self.model_: OpenWorld | ClosedWorld | StoredAnswers
+        if unlabelled < FEWEST_UNLABELLED or len(graph.labelled) < FEWEST_LABELLED:
+            self._fit_closed_world(z, graph, labels)
+            warnings.warn(
+                f"With {unlabelled} unlabelled and {len(graph.labelled)} labelled nodes (it takes "
+                f"{FEWEST_UNLABELLED} and {FEWEST_LABELLED}), unknown classes cannot be judged. "
+                "Calibrating as in a closed world.",
+                stacklevel=4,
+            )
+            return None
+        probs = self._fit_open_world(z, graph, labels)
+        if self.labels_look_biased_ and self.labels == "random":
+            warnings.warn(
+                'The labels do not look like a random sample of each class, so labels="random" may '
+                'take unlabelled parts of known classes for unknown. Use labels="any".',
+                stacklevel=4,
+            )
+        return probs
+
+    def _fit_closed_world(self, z: Tensor, graph: Graph, labels: Labels) -> None:
+        embedding, embedded = Embedding.fit(graph, labels, use_edges=self.without != "graph")
+        use_evidence = self.without != "evidence" and not self.keep_predictions
+        classes, _ = KnownClasses.fit(z, embedded.all, graph, labels, use_evidence)
+        self.model_, self.closed_world_ = ClosedWorld(embedding, classes), True
+        self.ood_share_, self.ood_share_interval_ = 0.0, [0.0, 1.0]
+        self.unfamiliar_share_, self.labels_look_biased_ = 0.0, False
+
+    def _fit_open_world(self, z: Tensor, graph: Graph, labels: Labels) -> Tensor:
+        """Fit the parts, put their case to the judges, and return this graph's probabilities."""
+        parts, case, problem = Parts.fit(z, graph, labels, self.without)
+        unlabelled = graph.y < 0
+        panel = Panel.of(shipped_weights(self.labels))
+        opinion = panel.consider(case.clues[unlabelled], problem)
+        gates = torch.ones_like(opinion.gate) if self.without == "gate" else opinion.gate
+        verdict = Verdict(panel.state_dict(), opinion.context, gates)
+        judged = self.without != "judge"
+        model = OpenWorld(parts, verdict if judged else None, self.keep_predictions)
+
+        probs = model.decide(z, case)
+        share = probs[unlabelled, -1].mean()
+        ends = interval(share, opinion.below.mean(), opinion.above.mean(), panel.stretch)
+        biased = opinion.biased
+        if self.labels != "any":  # only the judges for any labels have met biased ones
+            for_any = Panel.of(shipped_weights("any"))
+            biased = for_any.consider(case.clues[unlabelled], problem).biased
+        self.model_, self.closed_world_ = model, False
+        self.ood_share_, self.ood_share_interval_ = float(share), [float(end) for end in ends]
+        self.unfamiliar_share_ = float(case.unfamiliar[unlabelled].mean())
+        self.labels_look_biased_ = bool(biased.sigmoid().mean() > SURELY_BIASED)
+        return probs
+
+    def _predict(self, z: Tensor, graph: Graph) -> Tensor:
+        return self.model_.predict(z, graph)
+
+    def _migrate(self, version: int) -> None:
+        if version == 1:  # it took the labels for a random sample
+            self.model_, self.labels = StoredAnswers.take_from(vars(self)), "random"
+            self.unfamiliar_share_, self.labels_look_biased_ = self.ood_share_, False

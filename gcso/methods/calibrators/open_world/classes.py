@@ -1,0 +1,114 @@
+"""P(class | known): the model's logits, with evidence from the labels and the neighbours.
+
+    logits = w₁ z + w₂ r + w₃ (P z − z) + w₄ (P³ z − z) + b
+
+z is the model's logits and r a ridge regression's on the embedding, each over its temperature.
+P is the mean over neighbours. The weights w and the biases b are fitted on the validation nodes.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+from torch.nn import functional as F
+
+from gcso.methods.calibrators.open_world.labels import Labels
+from gcso.methods.calibrators.open_world.ridge import Ridge
+from gcso.methods.calibrators.temperature import fit_temperature
+from gcso.methods.graph import Graph
+from gcso.methods.metrics import Array
+from gcso.methods.storage import Part
+
+# The prior on w. The two classifiers overlap, so together they count little more than either alone.
+# How they divide that weight is twice as uncertain as the total; the neighbours start at nothing.
+PRIOR_MEAN = (0.55, 0.55, 0.0, 0.0)
+PRIOR_AXES = ((0.15, -0.3, 0, 0), (0.15, 0.3, 0, 0), (0, 0, 0.15, 0), (0, 0, 0, 0.15))
+PRIOR_BIAS_SD = 0.5  # a class with few validation nodes stays near the model's opinion of it
+
+EM_STEPS = 20  # a good classifier converges in fewer; a weak one is better stopped early
+EM_NODES = 50_000  # more would not make the class shares any surer
+MODEL_ERROR = 0.01  # the variance of a log class share that no number of labels removes
+LEAST_EXPLAINED = 0.01  # keeps the noise finite for a classifier that explains nothing
+
+
+@dataclass(eq=False)
+class KnownClasses(Part):
+    temperature: float
+    ridge: Ridge
+    ridge_temperature: float
+    weights: Tensor
+    bias: Tensor
+
+    @staticmethod
+    def fit(
+        z: Tensor, embedded: Tensor, graph: Graph, labels: Labels, use_evidence: bool = True
+    ) -> tuple["KnownClasses", Tensor]:
+        """The part, and every node's logits. No labelled node's evidence uses its own label."""
+        temperature = fit_temperature(z[labels.val], labels.val_y)
+        ridge, held_out = Ridge.fit(embedded[labels.nodes], labels)
+        ridge_temperature = fit_temperature(held_out, labels.y)
+        evidence = ridge.transform(embedded).index_put_((labels.nodes,), held_out)
+        columns = stack_columns(z / temperature, evidence / ridge_temperature, graph)
+        weights, bias = torch.eye(len(PRIOR_MEAN))[0], torch.zeros(labels.num_classes)
+        if use_evidence:
+            weights, bias = combine(columns[labels.val], labels.val_y)
+        part = KnownClasses(temperature, ridge, ridge_temperature, weights, bias)
+        return part, columns @ weights + bias
+
+    def transform(self, z: Tensor, embedded: Tensor, graph: Graph) -> Tensor:
+        evidence = self.ridge.transform(embedded) / self.ridge_temperature
+        return stack_columns(z / self.temperature, evidence, graph) @ self.weights + self.bias
+
+
+def stack_columns(z: Tensor, evidence: Tensor, graph: Graph) -> Tensor:
+    """(nodes, K, 4): the four terms that the weights w multiply."""
+    z, mean = z - z.mean(1, keepdim=True), graph.neighbour_mean
+    near = mean @ z
+    return torch.stack([z, evidence, near - z, mean @ (mean @ near) - z], 2)
+
+
+def combine(columns: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The posterior mode of w and b, given some nodes' columns and classes."""
+    columns, terms = columns.double(), len(PRIOR_MEAN)
+    mean, axes = columns.new_tensor(PRIOR_MEAN), columns.new_tensor(PRIOR_AXES)
+
+    def unpack(theta: Tensor) -> tuple[Tensor, Tensor]:
+        """w and b, from parameters whose prior is standard normal."""
+        return mean + axes @ theta[:terms], PRIOR_BIAS_SD * theta[terms:]
+
+    def loss_and_gradient(values: Array) -> tuple[float, Array]:
+        theta = torch.tensor(values, requires_grad=True)
+        weights, bias = unpack(theta)
+        loss = F.cross_entropy(columns @ weights + bias, y, reduction="sum") + theta @ theta / 2
+        return loss.item(), torch.autograd.grad(loss, theta)[0].numpy()
+
+    start = torch.zeros(terms + columns.shape[1]).double().numpy()
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x
+    weights, bias = unpack(torch.from_numpy(best))
+    return weights.float(), bias.float()
+
+
+def prior_shift(logits: Tensor, trust: Tensor, labels: Labels) -> Tensor:
+    """Biases that move the class shares from the validation nodes' to the unlabelled nodes'.
+
+    EM (Saerens et al., 2002) finds the shares, if a class looks the same with and without a label.
+    That holds only for nodes that could have been labelled, so each node counts by its `trust`.
+    The result is shrunk toward 0 as far as sampling would explain it (empirical Bayes).
+    """
+    nodes = labels.unlabelled.nonzero()[:, 0]
+    nodes = nodes[:: 1 + len(nodes) // EM_NODES]
+    probs, trust = logits[nodes].softmax(1), trust[nodes]
+    before, trusted = logits[labels.val].softmax(1).mean(0) + 1e-6, trust.sum() + 1
+    ratio = torch.ones_like(before)
+    for _ in range(EM_STEPS):
+        expected_counts = ratio * ((trust / (probs @ ratio)) @ probs)
+        ratio = (expected_counts + before) / trusted / before
+    shift = ratio.log() - ratio.log().mean()
+
+    # The less the probabilities tell the classes apart, the more EM magnifies any error.
+    explained = probs.var(0) / (probs.mean(0) * (1 - probs.mean(0)) + 1e-9)
+    sampling = (1 / len(labels.val) + 1 / trusted) / before
+    noise = (sampling + MODEL_ERROR) / explained.clamp(min=LEAST_EXPLAINED).square()
+    signal = (shift.square() - noise).mean().clamp(min=0)
+    return shift * signal / (signal + noise)

@@ -1,0 +1,152 @@
+"""Coordinates for each node, from three views of it.
+
+The views are the node's features smoothed along edges, its own features, and its smoothed list of
+neighbours. Each is weighted by how well it predicts the labels. A view that says nothing about the
+known classes will say nothing about unknown ones, and would only hide them in its noise.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gcso.methods.calibrators.open_world.labels import Labels
+from gcso.methods.calibrators.open_world.ridge import Ridge
+from gcso.methods.embedding import PrincipalAxes, Scaling, unit_rows, weighted_scaling
+from gcso.methods.graph import Graph
+from gcso.methods.matrices import Matrix
+from gcso.methods.storage import Part
+
+# Principal components. Smoothing averages noise away, so the smoothed features can afford more.
+SMOOTHED_WIDTH, OWN_WIDTH, LINKS_WIDTH = 128, 64, 64
+# Each view's share of the variance at equal skill. The smoothed features hold most of the others.
+VARIANCES = {"smoothed": 1.0, "own": 0.3, "links": 0.5}
+LEAST_SKILL = 0.001  # relative to the best view's, so that no view vanishes
+# A narrower view gets less variance in proportion. Else one column, such as an id, would be the
+# strongest direction of all.
+FULL_WIDTH = 16
+STEPS, TELEPORT = 6, 0.25  # of personalised PageRank: a node hears about three hops around it
+CHECKED_EDGES = 1000  # are kept, to tell a grown graph from another graph
+
+
+class Embedded(NamedTuple):
+    """All the coordinates, and those of the node's own features; with no features, all again."""
+
+    all: Tensor
+    own: Tensor
+
+
+def smooth(values: Tensor, graph: Graph) -> Tensor:
+    """Personalised PageRank of the columns of `values`."""
+    smoothed = values
+    for _ in range(STEPS):
+        smoothed = (graph.neighbour_mean @ smoothed).lerp_(values, TELEPORT)
+    return smoothed
+
+
+@dataclass(eq=False)
+class Projection(Part):
+    """From rows of any kind to directions among their principal components."""
+
+    scaling: Scaling
+    components: PrincipalAxes
+
+    @staticmethod
+    def fit(x: Matrix, width: int) -> "Projection":
+        scaling = weighted_scaling(x)
+        return Projection(scaling, PrincipalAxes.fit(unit_rows(x, scaling), width))
+
+    @property
+    def columns(self) -> int:
+        return len(self.components.axes)
+
+    def transform(self, x: Matrix) -> Tensor:
+        """Columns beyond those that it was fitted on, which are new nodes, count for nothing."""
+        components = self.components
+        if new := x.shape[1] - self.columns:
+            components = replace(components, axes=F.pad(components.axes, (0, 0, 0, new)))
+        return F.normalize(components.transform(unit_rows(x, self.scaling)))
+
+
+@dataclass(eq=False)
+class Embedding(Part):
+    """`links` is None if the edges are left out, and `features` if there are none."""
+
+    features: Projection | None
+    links: Projection | None
+    some_edges: Tensor
+    weights: dict[str, float]
+    centre: Tensor
+
+    @staticmethod
+    def fit(graph: Graph, labels: Labels, use_edges: bool = True) -> tuple["Embedding", Embedded]:
+        """The embedding, and what `transform` gives on this graph."""
+        features = Projection.fit(graph.x, SMOOTHED_WIDTH) if graph.has_features else None
+        links = Projection.fit(graph.adjacency, LINKS_WIDTH) if use_edges or not features else None
+        views = _views(graph, features, links)
+
+        skills = {name: skill(view[labels.nodes], labels) for name, view in views.items()}
+        best = max(skills.values()) + 1e-6
+        weights = {}
+        for name, view in views.items():
+            breadth = min(1, view.shape[1] / FULL_WIDTH)
+            weights[name] = (VARIANCES[name] * breadth * (skills[name] / best + LEAST_SKILL)) ** 0.5
+        centre = torch.cat([view.mean(0) for view in views.values()])
+        proper = (~graph.loops).nonzero()[:, 0]
+        some_edges = graph.edge_index[:, proper[:: 1 + len(proper) // CHECKED_EDGES]]
+        embedding = Embedding(features, links, some_edges, weights, centre)
+        return embedding, embedding._join(views)
+
+    def transform(self, graph: Graph) -> Embedded:
+        self._require_same_nodes(graph)
+        return self._join(_views(graph, self.features, self.links))
+
+    def _join(self, views: dict[str, Tensor]) -> Embedded:
+        joined = torch.cat(list(views.values()), 1).sub_(self.centre)
+        widths = [view.shape[1] for view in views.values()]
+        parts = dict(zip(views, joined.split(widths, 1), strict=True))
+        for name, part in parts.items():
+            part.mul_(self.weights[name])
+        return Embedded(joined, parts.get("own", joined))
+
+    def _require_same_nodes(self, graph: Graph) -> None:
+        """A list of neighbours names nodes by number, so the old nodes must keep theirs."""
+        width = graph.x.shape[1] if graph.has_features else 0
+        if self.features and width != self.features.columns:
+            raise ValueError(
+                f"The calibrator was fitted on {self.features.columns} features, but x has {width}."
+            )
+        if not self.links:
+            return
+        if graph.num_nodes < self.links.columns:
+            found = f"it has {graph.num_nodes} nodes, and that one had {self.links.columns}"
+        elif 2 * graph.has_edges(self.some_edges).sum() < self.some_edges.shape[1]:
+            found = "most of that graph's edges are missing"
+        else:
+            return
+        raise ValueError(
+            f"This is not the graph that the calibrator was fitted on, nor one grown from it: "
+            f"{found}. Old nodes must keep their numbers, and new ones follow. Or fit it again."
+        )
+
+
+def _views(
+    graph: Graph, features: Projection | None, links: Projection | None
+) -> dict[str, Tensor]:
+    views = {}
+    if features:
+        own = features.transform(graph.x)
+        views["smoothed"] = F.normalize(smooth(own, graph)) if links else own
+        views["own"] = own[:, :OWN_WIDTH]
+    if links:
+        views["links"] = F.normalize(smooth(links.transform(graph.adjacency), graph))
+    return views
+
+
+def skill(inputs: Tensor, labels: Labels) -> float:
+    """The squared correlation of the labels with their leave-one-out ridge scores, if positive."""
+    _, held_out = Ridge.fit(inputs, labels)
+    targets = labels.onehot - labels.onehot.mean(0)
+    return max(0.0, float(F.cosine_similarity(held_out.flatten(), targets.flatten(), 0))) ** 2

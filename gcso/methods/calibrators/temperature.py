@@ -1,0 +1,52 @@
+"""Temperature scaling (Guo et al., 2017): p = softmax(z / T)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from scipy.optimize import brentq
+from torch import Tensor
+
+from gcso.methods.calibrators.base import Calibrator
+from gcso.methods.graph import Graph
+
+
+def fit_temperature(z: Tensor, y: Tensor) -> float:
+    """The T of lowest NLL. The NLL is convex in 1/T, so this is the one root of its slope.
+
+    If no prediction is wrong, the NLL falls for ever as T → 0. Then, by Laplace's rule, each
+    label counts as 1/(n + 2) of an error toward the runner-up, so that nothing becomes certain.
+    """
+    z = z.double() - z.double().amax(1, keepdim=True)
+    spread = float(-z.mean())
+    if spread == 0:
+        return 1.0
+    z = z / spread
+    wanted = z.gather(1, y[:, None]).mean()
+    if wanted == 0:
+        wanted = z.topk(2).values[:, 1].mean() / (len(z) + 2)
+
+    def slope(log_inverse: float) -> float:
+        return float((torch.softmax(z * math.exp(log_inverse), 1) * z).sum(1).mean() - wanted)
+
+    low, high = -10.0, 10.0
+    if slope(low) * slope(high) >= 0:  # the minimum lies on a bound, as for useless logits
+        return spread / math.exp(low if slope(low) >= 0 else high)
+    return spread / math.exp(brentq(slope, low, high, xtol=1e-10))
+
+
+@dataclass(eq=False, kw_only=True)
+class TemperatureScaling(Calibrator):
+    """One temperature, `temperature_`, fitted on the validation nodes.
+
+    Predictions never change. It applies to a changed graph.
+    """
+
+    changes_predictions = False
+    applies_to_changed_graph = True
+
+    def _fit(self, z: Tensor, graph: Graph) -> None:
+        self.temperature_ = fit_temperature(z[graph.val], graph.y[graph.val])
+
+    def _predict(self, z: Tensor, graph: Graph) -> Tensor:
+        return (z.double() / self.temperature_).softmax(1)

@@ -1,0 +1,90 @@
+"""A user's own PyG model, behind the interface that GCSO expects of its backbone."""
+
+import copy
+import inspect
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gcso.methods.checks import require_no_softmax
+from gcso.methods.graph import Graph
+from gcso.methods.models.training import adam, descend, train
+from gcso.methods.pyg import new_data
+from gcso.methods.runtime import seeded
+
+_REMEDY = (
+    "GCSO works by changing edge weights, so the backbone must take `edge_weight` and pass it to "
+    "layers that use it, such as GCNConv(cached=False) or GraphConv. For other models, use a "
+    "calibrator such as OpenWorldCalibrator."
+)
+
+
+class CustomBackbone:
+    """Trains a copy of `model` as the GCN is trained. The model itself is left as it was."""
+
+    def __init__(self, model: nn.Module, graph: Graph, seed: int, epochs: int) -> None:
+        graph.require("train", "val")
+        self.graph, self.seed, self.epochs = graph, seed, epochs
+        self.x, self.edge_index = graph.x.dense(), graph.edge_index
+        self.model = copy.deepcopy(model).to(graph.device, torch.float32).eval()
+        self.arguments = inspect.signature(self.model.forward).parameters
+        with seeded(seed, graph.device):
+            self._require_weights_matter()  # this also gives lazy layers their shapes
+            for module in self.model.modules():
+                if reset := getattr(module, "reset_parameters", None):
+                    reset()
+        self.start = copy.deepcopy(self.model.state_dict())
+
+    def _forward(self, weight: Tensor) -> Tensor:
+        if len(self.arguments) == 1:
+            return self.model(new_data(x=self.x, edge_index=self.edge_index, edge_weight=weight))
+        if "edge_weight" in self.arguments:
+            return self.model(self.x, self.edge_index, edge_weight=weight)
+        return self.model(self.x, self.edge_index, weight)
+
+    def _require_weights_matter(self) -> None:
+        weight = self.graph.adjacency.values
+        try:
+            before, after = self.logits(weight), self.logits(weight * torch.rand_like(weight))
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(f"The backbone failed on edge weights ({error}). {_REMEDY}") from error
+        cached = any(getattr(module, "cached", False) for module in self.model.modules())
+        if cached or torch.allclose(before, after, atol=1e-7):
+            raise ValueError(f"The backbone ignores edge weights. {_REMEDY}")
+        if before.dim() != 2 or before.shape[1] < self.graph.num_classes:
+            raise ValueError(
+                f"The backbone returns shape {tuple(before.shape)}, not one logit for each node "
+                f"and each of the {self.graph.num_classes} classes."
+            )
+        require_no_softmax(before, "The backbone")
+
+    def fit(self, weight: Tensor) -> Tensor:
+        graph, model = self.graph, self.model
+        model.load_state_dict(self.start)
+        optimiser = adam([p for p in model.parameters() if p.requires_grad], 0.01, 5e-4)
+
+        def loss(nodes: Tensor, training: bool) -> Tensor:
+            model.train(training)
+            return F.cross_entropy(self._forward(weight)[nodes], graph.y[nodes])
+
+        with seeded(self.seed + 1, graph.device):
+            train(
+                lambda: descend(optimiser, loss(graph.train, training=True)),
+                lambda: loss(graph.val, training=False),
+                [*model.parameters(), *model.buffers()],
+                epochs=self.epochs,
+                patience=100,
+                every=5,
+                capture=False,
+            )
+        return self.logits(weight)[graph.val]
+
+    @torch.no_grad()
+    def logits(self, weight: Tensor) -> Tensor:
+        self.model.eval()
+        return self._forward(weight)
+
+    def local(self, nodes: Tensor) -> Callable[[Tensor], Tensor]:
+        return lambda weight: self.logits(weight)[nodes]

@@ -1,0 +1,190 @@
+"""The two-layer GCN (Kipf and Welling, 2017) on a weighted graph.
+
+    Z = Â · dropout(ReLU(Â X W₁ + b₁)) · W₂ + b₂
+
+Training touches only the two-hop field of the train nodes, and ÂX is prepared once per fit.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gcso.methods.graph import Graph, inverse_root_degree, normalise
+from gcso.methods.matrices import Chain, Dense, Hop, Matrix, dense_pays, fastest
+from gcso.methods.models.training import Params, adam, dropout, survivors, train, uniform
+from gcso.methods.runtime import Device, resolve_device, seeded
+
+
+class Layers(NamedTuple):
+    """The constant factors of both layers, cut down to what some nodes' logits depend on."""
+
+    first: Matrix | Chain  # ÂX, for the nodes' neighbours
+    second: Matrix  # Â, from those neighbours to the nodes
+
+
+class Field:
+    """The two-hop receptive field of some nodes. It does not depend on the edge weights."""
+
+    def __init__(self, graph: Graph, nodes: Tensor, x: Matrix | None = None) -> None:
+        self.graph, self.features = graph, x
+        self.second = graph.adjacency.pattern.hop(nodes)
+        self.first = graph.adjacency.pattern.hop(self.second.sources)
+
+    @cached_property
+    def x(self) -> Matrix:
+        """The field's features: dense if forming ÂX beats computing Â(XW) in each epoch."""
+        x = (self.features or self.graph.x).take(self.first.sources)
+        entries = x.values.numel() + len(self.first.entries)
+        if dense_pays((len(self.first.targets), x.shape[1]), entries, self.graph.device):
+            return Dense(x.dense())
+        return x
+
+    def layers(self, a_hat: Tensor) -> Layers:
+        first, second = self.first.of(a_hat), fastest(self.second.of(a_hat))
+        if isinstance(self.x, Dense):
+            return Layers(Dense(first @ self.x.values), second)
+        return Layers(Chain(first, self.x), second)
+
+
+def initial(inputs: int, hidden: int, outputs: int) -> Params:
+    """Each layer's weights and biases, from U(±1/√its outputs)."""
+    return {
+        "w1": uniform(hidden, inputs, hidden),
+        "b1": uniform(hidden, hidden),
+        "w2": uniform(outputs, hidden, outputs),
+        "b2": uniform(outputs, outputs),
+    }
+
+
+def forward(p: Params, layers: Layers, rate: float = 0.0) -> Tensor:
+    hidden = (layers.first @ p["w1"]).add_(p["b1"]).relu_()
+    return torch.addmm(p["b2"], layers.second @ dropout(hidden, rate), p["w2"])
+
+
+def gradients(p: Params, layers: Layers, onehot: Tensor, rate: float, gamma: float) -> Params:
+    """The gradient of −mean (1 + γ p_y) ln p_y, which is the NLL if γ = 0 and else GCL's loss.
+
+    It is written out because, on a field this small, autograd costs more than the arithmetic.
+    """
+    hidden = (layers.first @ p["w1"]).add_(p["b1"]).relu_()
+    keep, scale = survivors(hidden, rate)
+    pooled = layers.second @ hidden.mul_(keep)
+    probs = torch.addmm(p["b2"], pooled, p["w2"], alpha=scale).softmax(1)
+
+    d_logits = (probs - onehot).div_(len(onehot))
+    if gamma:
+        p_y = (probs * onehot).sum(1, keepdim=True)
+        d_logits *= 1 + gamma * (p_y + p_y.xlogy(p_y))
+    d_scaled = d_logits * scale
+    d_hidden = (layers.second.T @ (d_scaled @ p["w2"].T)).mul_(hidden.sign_())
+    return {
+        "w1": layers.first.T @ d_hidden,
+        "b1": d_hidden.sum(0),
+        "w2": pooled.T @ d_scaled,
+        "b2": d_logits.sum(0),
+    }
+
+
+@dataclass(eq=False)
+class GCN:
+    """A GCN for one graph, which can be retrained on any weights for that graph's edges.
+
+    Every fit starts from the same weights and random stream. With `patience=None` it runs all
+    epochs and keeps the last weights.
+    """
+
+    graph: Graph
+    seed: int = 0
+    epochs: int = 600
+    patience: float | None = 100
+    hidden: int = 64
+    dropout: float = 0.5
+    lr: float = 0.01
+    weight_decay: float = 5e-4
+    gamma: float = 0.0
+
+    def __post_init__(self) -> None:
+        graph = self.graph
+        graph.require(*(["train"] if self.patience is None else ["train", "val"]))
+        self.train_field, self.val_field = Field(graph, graph.train), Field(graph, graph.val)
+        self.onehot = F.one_hot(graph.y[graph.train], graph.num_classes).float()
+        with seeded(self.seed, graph.device):
+            self.start = initial(graph.x.shape[1], self.hidden, graph.num_classes)
+
+    def fit(self, weight: Tensor) -> Tensor:
+        """Train on these edge weights, and return the validation nodes' logits."""
+        graph = self.graph
+        a_hat = normalise(graph.adjacency.with_values(weight)).values
+        on_train, on_val = self.train_field.layers(a_hat), self.val_field.layers(a_hat)
+        p = self.params = {k: v.to(graph.device, copy=True) for k, v in self.start.items()}
+        optimiser, y_val = adam(p.values(), self.lr, self.weight_decay), graph.y[graph.val]
+
+        def step() -> None:
+            for name, grad in gradients(p, on_train, self.onehot, self.dropout, self.gamma).items():
+                p[name].grad = grad
+            optimiser.step()
+
+        def validate() -> Tensor:
+            return F.cross_entropy(forward(p, on_val), y_val)
+
+        with seeded(self.seed + 1, graph.device):  # not the stream that drew the weights
+            train(
+                step,
+                None if self.patience is None else validate,
+                p.values(),
+                epochs=self.epochs,
+                patience=self.patience or math.inf,
+                every=5,
+            )
+        return forward(p, on_val)
+
+    def logits(self, weight: Tensor) -> Tensor:
+        """Every node's logits under these edge weights."""
+        a_hat = normalise(self.graph.adjacency.with_values(weight))
+        return forward(self.params, Layers(Chain(a_hat, self.graph.x), a_hat))
+
+    def local(self, nodes: Tensor, rate: float = 0.0) -> Callable[[Tensor], Tensor]:
+        """The logits of `nodes` as a differentiable function of the edge weights.
+
+        XW₁ is computed once, and each call propagates over the nodes' two-hop field alone.
+        `rate` is the dropout rate.
+        """
+        p, field = self.params, Field(self.graph, nodes)
+        projected = (self.graph.x @ p["w1"]).index_select(0, field.first.sources)
+
+        def logits(weight: Tensor) -> Tensor:
+            scale = inverse_root_degree(self.graph.adjacency.with_values(weight))[:, None]
+
+            def propagate(hop: Hop, h: Tensor) -> Tensor:
+                summed = hop.of(weight) @ (h * scale.index_select(0, hop.sources))
+                return summed * scale.index_select(0, hop.targets)
+
+            hidden = propagate(field.first, projected).add_(p["b1"]).relu_()
+            return torch.addmm(p["b2"], propagate(field.second, dropout(hidden, rate)), p["w2"])
+
+        return logits
+
+
+def train_gcn(
+    data: Any,
+    seed: int = 0,
+    *,
+    epochs: int = 600,
+    patience: float | None = 100,
+    gamma: float = 0.0,
+    device: Device = "auto",
+) -> Tensor:
+    """Train the paper's GCN on `data`, and return every node's logits on the CPU.
+
+    `gamma` above 0 trains with the graph calibration loss (GCL; Wang, Yang and Cheng, 2022).
+    """
+    graph = Graph(data, resolve_device(device))
+    model = GCN(graph, seed, epochs, patience, gamma=gamma)
+    model.fit(graph.adjacency.values)
+    return model.logits(graph.adjacency.values).cpu()

@@ -1,0 +1,1 @@
+"""Your own graph: tables in, a graph, a fit, then predictions and a report out."""

@@ -1,0 +1,1 @@
+"""Benchmark graphs, the embedded graph, and which nodes get a label."""

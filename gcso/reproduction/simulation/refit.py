@@ -1,0 +1,128 @@
+"""python -m gcso.reproduction.simulation.refit: train the judges anew, and replace their file.
+
+The graphs are dealt into folds. Each judge of a panel leaves one fold out, and is scored on it.
+Those scores are printed, and set how far the panel's intervals are stretched.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import joblib
+import pandas as pd
+import safetensors.torch
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from gcso.files import write_atomically
+from gcso.methods.calibrators.open_world import SURELY_BIASED
+from gcso.methods.calibrators.open_world.judge import WEIGHTS, Judge, Panel, interval
+from gcso.methods.runtime import one_thread, seeded
+from gcso.reproduction.simulation import training
+from gcso.reproduction.simulation.examples import Examples, example
+from gcso.reproduction.simulation.problems import FIRST_SEED, RANDOM, simulate
+
+GRAPHS = 1200  # as many as two cores simulate in under an hour
+# All variants of a real graph share a fold, and the folds are of about one size.
+FOLDS = (
+    ("photo", "squirrel", "tolokers"),
+    ("citeseer-full", "flickr"),
+    ("uai", "digits"),
+    ("acm", "blogcatalog", "actor"),
+)
+# The coverage under the worst labelling. Over all problems it is then above 90%. Users who declare
+# their labels random do so for a narrow interval.
+WORST_COVERAGE = {"any": 0.9, "random": 0.85}
+STRETCHES = torch.arange(0.5, 5, 0.05)
+
+
+def examples_of(seed: int) -> tuple[Examples, pd.DataFrame]:
+    """One graph's problems, and for each its fold and labelling."""
+    with one_thread():
+        problems = list(simulate(seed))
+        examples = Examples.join([example(problem) for problem in problems])
+    folds = [index for index, names in enumerate(FOLDS) if problems[0].source in names]
+    fold = folds[0] if folds else seed % len(FOLDS)
+    about = [{"fold": fold, "source": p.source, "labelling": p.labelling} for p in problems]
+    return examples, pd.DataFrame(about)
+
+
+def judges_without(fold: int, examples: Examples, about: pd.DataFrame) -> dict[str, Judge]:
+    kept, biased = _tensor(about.fold != fold), _tensor(~about.labelling.isin(RANDOM))
+    with one_thread(), seeded(fold, torch.device("cpu")):
+        return training.train_judges(examples.take(kept), biased[kept])
+
+
+@torch.no_grad()
+def held_out_scores(judges: list[Judge], examples: Examples, about: pd.DataFrame) -> pd.DataFrame:
+    """One row per problem, from the judge that left its fold out."""
+    tables = []
+    for fold, judge in enumerate(judges):
+        batch = examples.take(_tensor(about.fold == fold))
+        answers, right = training.answer(judge, batch), batch.column == 0
+        scores = {
+            "ts_ece": training.open_ece(batch.baseline_confidence, batch.baseline_right),
+            "ece": training.open_ece(answers.confidence, right),
+            "ts_brier": (batch.baseline_confidence - batch.baseline_right.float()).square().mean(1),
+            "brier": (answers.confidence - right.float()).square().mean(1),
+            "true_share": batch.share,
+            "share": answers.unknown.mean(1),
+            "below": answers.opinion.below,
+            "above": answers.opinion.above,
+            "look_biased": (answers.opinion.biased.sigmoid() > SURELY_BIASED).float(),
+        }
+        tables.append(about[about.fold == fold].assign(**{k: v.numpy() for k, v in scores.items()}))
+    return pd.concat(tables).assign(ood=lambda table: table.true_share > 0)
+
+
+def with_intervals(scores: pd.DataFrame, stretch: Tensor) -> pd.DataFrame:
+    share, below, above = (_tensor(scores[name]) for name in ("share", "below", "above"))
+    low, high = (end.numpy() for end in interval(share, below, above, stretch))
+    return scores.assign(covered=scores.true_share.between(low, high), width=high - low)
+
+
+def least_stretch(scores: pd.DataFrame, coverage: float) -> Tensor:
+    """The least at which intervals hold, under every labelling, with and without OOD nodes."""
+    for stretch in STRETCHES:
+        covered = with_intervals(scores, stretch).groupby(["ood", "labelling"]).covered.mean()
+        if covered.min() >= coverage:
+            return stretch
+    raise RuntimeError("No stretch gives the intervals their coverage.")
+
+
+def save_panels(found: list[dict[str, Judge]], examples: Examples, about: pd.DataFrame) -> None:
+    tensors: dict[str, Tensor] = {}
+    for labels in found[0]:
+        panel = Panel([judges[labels] for judges in found])
+        scores = held_out_scores(panel.members, examples, about)
+        scores = scores[scores.labelling.isin(RANDOM)] if labels == "random" else scores
+        panel.stretch.copy_(least_stretch(scores, WORST_COVERAGE[labels]))
+        tensors |= {f"{labels}.{name}": value for name, value in panel.state_dict().items()}
+
+        shown = with_intervals(scores, panel.stretch).drop(columns=["fold", "below", "above"])
+        table = 100 * shown.groupby(["ood", "labelling"]).mean(numeric_only=True)
+        print(f'\nlabels="{labels}" on held-out graphs, in percent; stretch {panel.stretch:.2f}')
+
+        print(table.to_string(float_format="%.1f"))
+    write_atomically(WEIGHTS, safetensors.torch.save(tensors))
+
+
+def _tensor(column: pd.Series) -> Tensor:
+    return torch.tensor(column.to_numpy())
+
+
+def _on_all_cores(job: Callable[..., Any], firsts: Iterable[int], *rest: Any) -> list[Any]:
+    calls = [joblib.delayed(job)(first, *rest) for first in firsts]
+    results = joblib.Parallel(-1, return_as="generator")(calls)
+    return list(tqdm(results, job.__name__, len(calls), mininterval=5))
+
+
+def refit() -> None:
+    graphs = _on_all_cores(examples_of, range(FIRST_SEED, FIRST_SEED + GRAPHS))
+    examples = Examples.join([found for found, _ in graphs])
+    about = pd.concat([table for _, table in graphs], ignore_index=True)
+    save_panels(_on_all_cores(judges_without, range(len(FOLDS)), examples, about), examples, about)
+
+
+if __name__ == "__main__":
+    refit()
