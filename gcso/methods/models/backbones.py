@@ -10,7 +10,7 @@ from gcso.methods.calibrators.temperature import fit_temperature
 from gcso.methods.checks import require_choice
 from gcso.methods.detectors import ModelStates
 from gcso.methods.embedding import unit_rows
-from gcso.methods.graph import Graph, normalise
+from gcso.methods.graph import Graph
 from gcso.methods.matrices import Matrix
 from gcso.methods.models.gcn import GCN, train_gcn
 from gcso.methods.models.training import adam, descend, dropout, glorot, train
@@ -83,9 +83,7 @@ def _gcn_states(graph: Graph, seed: int, epochs: int) -> ModelStates:
     model.fit(graph.adjacency.values)
 
     def states(weight: Tensor) -> tuple[Tensor, Tensor]:
-        a_hat = normalise(graph.adjacency.with_values(weight))
-        hidden = a_hat @ (graph.x @ model.params["w1"]) + model.params["b1"]
-        return model.logits(weight), hidden.relu()
+        return model.network.states(graph.x, graph.adjacency.with_values(weight))
 
     return ModelStates(*states(graph.adjacency.values), *states(graph.loops.float()))
 

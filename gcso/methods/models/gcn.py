@@ -5,6 +5,7 @@
 Training touches only the two-hop field of the train nodes, and ÂX is prepared once per fit.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,11 +13,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gcso.methods.graph import Graph, inverse_root_degree, normalise
-from gcso.methods.matrices import Chain, Dense, Hop, Matrix, dense_pays, fastest
+from gcso.methods.matrices import Chain, Dense, Hop, Matrix, Sparse, dense_pays, fastest
 from gcso.methods.models.training import Params, adam, dropout, survivors, train, uniform
 from gcso.methods.runtime import Device, resolve_device, seeded
 
@@ -67,6 +68,45 @@ def forward(p: Params, layers: Layers, rate: float = 0.0) -> Tensor:
     return torch.addmm(p["b2"], layers.second @ dropout(hidden, rate), p["w2"])
 
 
+class GCNNetwork(nn.Module):
+    """The GCN's two layers, for any graph with these features.
+
+        H = ReLU(Â X W₁ + b₁),    Z = Â · dropout(H) · W₂ + b₂,    Â = D^-1/2 A D^-1/2
+
+    Its methods take `x`, of shape (N, features), and `adjacency`, of shape (N, N), as `Graph`
+    gives them: the adjacency has its self-loops, and is not yet normalised.
+
+    Args:
+        features: The number of input features.
+        classes: The number of logits per node.
+        hidden: The width of H.
+        dropout: The share of H that is dropped in training mode.
+
+    Example:
+        >>> graph = Graph(data, torch.device("cpu"))
+        >>> network = GCNNetwork(data.num_features, classes=7).eval()
+        >>> logits = network(graph.x, graph.adjacency)
+    """
+
+    def __init__(self, features: int, classes: int, hidden: int = 64, dropout: float = 0.5) -> None:
+        super().__init__()
+        start = initial(features, hidden, classes)
+        self.w1, self.b1 = nn.Parameter(start["w1"]), nn.Parameter(start["b1"])
+        self.w2, self.b2 = nn.Parameter(start["w2"]), nn.Parameter(start["b2"])
+        self.dropout = dropout
+
+    def forward(self, x: Matrix, adjacency: Sparse) -> Tensor:
+        """Every node's logits Z, of shape (N, classes)."""
+        return self.states(x, adjacency)[0]
+
+    def states(self, x: Matrix, adjacency: Sparse) -> tuple[Tensor, Tensor]:
+        """Every node's logits Z, and its hidden state H, of shape (N, hidden)."""
+        a_hat = normalise(adjacency)
+        hidden = (a_hat @ (x @ self.w1) + self.b1).relu()
+        pooled = a_hat @ dropout(hidden, self.dropout if self.training else 0.0)
+        return torch.addmm(self.b2, pooled, self.w2), hidden
+
+
 def gradients(p: Params, layers: Layers, onehot: Tensor, rate: float, gamma: float) -> Params:
     """The gradient of −mean (1 + γ p_y) ln p_y, which is the NLL if γ = 0 and else GCL's loss.
 
@@ -96,7 +136,8 @@ class GCN:
     """A GCN for one graph, which can be retrained on any weights for that graph's edges.
 
     Every fit starts from the same weights and random stream. With `patience=None` it runs all
-    epochs and keeps the last weights.
+    epochs and keeps the last weights. Each fit leaves a new `GCNNetwork` in `network`, frozen
+    and in evaluation mode.
     """
 
     graph: Graph
@@ -115,14 +156,21 @@ class GCN:
         self.train_field, self.val_field = Field(graph, graph.train), Field(graph, graph.val)
         self.onehot = F.one_hot(graph.y[graph.train], graph.num_classes).float()
         with seeded(self.seed, graph.device):
-            self.start = initial(graph.x.shape[1], self.hidden, graph.num_classes)
+            self.start = GCNNetwork(graph.x.shape[1], graph.num_classes, self.hidden, self.dropout)
+        self.start.requires_grad_(False).eval()
+
+    @property
+    def params(self) -> Params:
+        """The fitted network's weights by name."""
+        return dict(self.network.named_parameters())
 
     def fit(self, weight: Tensor) -> Tensor:
         """Train on these edge weights, and return the validation nodes' logits."""
         graph = self.graph
         a_hat = normalise(graph.adjacency.with_values(weight)).values
         on_train, on_val = self.train_field.layers(a_hat), self.val_field.layers(a_hat)
-        p = self.params = {k: v.to(graph.device, copy=True) for k, v in self.start.items()}
+        self.network = copy.deepcopy(self.start).to(graph.device)
+        p = self.params
         optimiser, y_val = adam(p.values(), self.lr, self.weight_decay), graph.y[graph.val]
 
         def step() -> None:
@@ -146,8 +194,7 @@ class GCN:
 
     def logits(self, weight: Tensor) -> Tensor:
         """Every node's logits under these edge weights."""
-        a_hat = normalise(self.graph.adjacency.with_values(weight))
-        return forward(self.params, Layers(Chain(a_hat, self.graph.x), a_hat))
+        return self.network(self.graph.x, self.graph.adjacency.with_values(weight))
 
     def local(self, nodes: Tensor, rate: float = 0.0) -> Callable[[Tensor], Tensor]:
         """The logits of `nodes` as a differentiable function of the edge weights.

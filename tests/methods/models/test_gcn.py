@@ -20,11 +20,11 @@ def pair(sparse, **kind):
     data = communities(features=200 if sparse else 12, **kind)
     data.x = (data.x - 2).relu() if sparse else data.x
     ours = gcn.GCN(Graph(data, CPU), dropout=0, epochs=20, patience=None)
-    ours.params, theirs = ours.start, PlainGCN(data.num_features, 3, dropout=0)
+    ours.network, theirs = ours.start, PlainGCN(data.num_features, 3, dropout=0)
     shared = {"w1": theirs.first.lin.weight, "b1": theirs.first.bias}
     shared |= {"w2": theirs.second.lin.weight, "b2": theirs.second.bias}
     for name, param in shared.items():
-        param.data = ours.start[name].t().clone()
+        param.data = ours.params[name].t().clone()
     return data, ours, theirs, shared
 
 
@@ -48,8 +48,8 @@ def test_gradients_under_dropout_equal_autograd():
     _, ours, _, _ = pair(sparse=True)
     layers = ours.train_field.layers(normalise(ours.graph.adjacency).values)
     with seeded(1, CPU):
-        written = gcn.gradients(ours.start, layers, ours.onehot, 0.5, 0)
-    p = {name: value.requires_grad_() for name, value in ours.start.items()}
+        written = gcn.gradients(ours.params, layers, ours.onehot, 0.5, 0)
+    p = {name: value.requires_grad_() for name, value in ours.params.items()}
     with seeded(1, CPU):
         F.cross_entropy(gcn.forward(p, layers, 0.5), ours.onehot).backward()
     torch.testing.assert_close(written, {name: value.grad for name, value in p.items()}, **CLOSE)
@@ -65,6 +65,20 @@ def test_training_follows_pyg_with_adam():
         optimiser.step()
     expected = theirs(data.x, data.edge_index, data.edge_weight)[data.val_mask]
     torch.testing.assert_close(ours.fit(ours.graph.adjacency.values), expected, atol=1e-3, rtol=0)
+
+
+def test_the_fitted_network_is_rebuilt_from_its_state_and_scores_another_graph():
+    data, ours, theirs, shared = pair(sparse=False)
+    ours.fit(ours.graph.adjacency.values)
+    network = gcn.GCNNetwork(data.num_features, 3).eval()
+    network.load_state_dict(ours.network.state_dict())
+    for name, param in shared.items():
+        param.data = network.state_dict()[name].t()
+    other = communities(nodes=300, seed=1, weighted=True, directed=True)
+    graph, inputs = Graph(other, CPU), (other.x, other.edge_index, other.edge_weight)
+    logits, hidden = network.states(graph.x, graph.adjacency)
+    torch.testing.assert_close(logits, theirs(*inputs), **CLOSE)
+    torch.testing.assert_close(hidden, theirs.first(*inputs).relu(), **CLOSE)
 
 
 def test_every_fit_starts_from_the_same_weights_and_stream():
