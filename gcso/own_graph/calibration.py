@@ -15,16 +15,14 @@ from gcso.methods import metrics
 from gcso.methods.calibrators.base import Calibrator
 from gcso.methods.calibrators.open_world import OpenWorldCalibrator
 from gcso.methods.metrics import Array
-from gcso.own_graph.user_graph import Edges, Nodes
+from gcso.own_graph.reading import UserGraph
 
 
 @dataclass(repr=False)
 class Calibration:
     """`before` and `after` are P(class | known) on the `checked` rows."""
 
-    nodes: Nodes
-    edges: Edges
-    directed: bool
+    nodes: UserGraph
     calibrator: Calibrator
     probs: Tensor
     checked: Array
@@ -71,20 +69,14 @@ class Calibration:
         pyarrow.csv.write_csv(table, path)
 
     def inputs(self) -> Note:
-        nodes, edges = self.nodes, self.edges
+        nodes = self.nodes
         labelled, split = nodes.y >= 0, nodes.train | nodes.val | nodes.test
-        features = _listed(nodes.features) if nodes.features else "none"
-        kind = ("directed" if self.directed else "undirected") + (
-            ", weighted" * (edges.weight is not None)
-        )
         said = [
-            f"{nodes.table.path.name}: {len(nodes.y):,} nodes. Features: {features}. Classes: "
-            f"{_listed(nodes.classes)}.",
+            *nodes.notes,
+            f"Classes: {_listed(nodes.classes)}.",
             f"Labels: {nodes.train.sum():,} train, {nodes.val.sum():,} validation, "
             f"{(nodes.test & labelled).sum():,} test, and {(labelled & ~split).sum():,} with no "
             f"split, which are not used. {(~labelled).sum():,} nodes have no known label.",
-            f"Edges: {edges.distinct:,} ({kind}); {edges.repeated:,} repeats were counted once."
-            + (f" Columns not used: {_listed(edges.ignored)}." if edges.ignored else ""),
             f"Model: {'a GCN trained here' if nodes.outputs is None else f'your {nodes.input}'}. "
             f"Calibrator: {type(self.calibrator).__name__}.",
         ]

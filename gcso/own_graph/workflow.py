@@ -20,7 +20,7 @@ from gcso.methods.graph import Graph, fingerprint
 from gcso.methods.metrics import known_columns
 from gcso.methods.runtime import Device, resolve_device
 from gcso.own_graph.calibration import Calibration
-from gcso.own_graph.user_graph import Nodes, read_edges
+from gcso.own_graph.reading import Reading, UserGraph, read_graph
 
 CALIBRATORS = {
     "open-world": "OpenWorldCalibrator",
@@ -46,6 +46,10 @@ def calibrate(
     unknown_label: str | None = None,
     blank_label: str | None = None,
     ignore: Sequence[str] = (),
+    text: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    features: str | Path | None = None,
+    encoding: str = "utf-8",
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
     device: Device = "auto",
@@ -59,14 +63,16 @@ def calibrate(
     require_at_least(0, seed=seed)
     device, saved = resolve_device(device), _load(load)
     classes = getattr(saved, "classes_", []) if saved else None
-    table = Nodes(nodes, columns, unknown_label, blank_label, ignore, classes)
-    links = read_edges(edges, table, columns, directed)
+    reading = Reading(
+        columns, directed, unknown_label, blank_label, ignore, text, categorical, features, encoding
+    )
+    table = read_graph(nodes, edges, reading, classes=classes)
     if table.outputs is None or not saved:
         _complete_split(table, seed)
     data = SimpleNamespace(
         x=table.x,
-        edge_index=links.index,
-        edge_weight=links.weight,
+        edge_index=table.edge_index,
+        edge_weight=table.edge_weight,
         y=table.y,
         train_mask=table.train if table.has_split or table.train.any() else None,
         val_mask=table.val,
@@ -97,7 +103,7 @@ def calibrate(
     if not checked.any() and not saved:
         checked, after = table.val, _cross_fit(calibrator, outputs, data, seed)
     before = as_logits(outputs, table.input)[0][checked].softmax(1)
-    result = Calibration(table, links, directed, calibrator, probs, checked, before, after)
+    result = Calibration(table, calibrator, probs, checked, before, after)
     if out:
         _write(result, Path(out))
     return result
@@ -133,9 +139,9 @@ def _load(path: str | Path | None) -> Calibrator | None:
     return saved
 
 
-def _complete_split(nodes: Nodes, seed: int) -> None:
+def _complete_split(nodes: UserGraph, seed: int) -> None:
     """For a GCN trained here, labels that no split claims are dealt out 3:2 within each class."""
-    fail = nodes.table.fail
+    fail = nodes.fail
     if nodes.outputs is None and not nodes.val.any():
         pool = nodes.train if nodes.train.any() else (nodes.y >= 0) & ~nodes.test
         rng, nodes.val = np.random.default_rng(seed), np.zeros_like(pool)
@@ -163,10 +169,10 @@ def _complete_split(nodes: Nodes, seed: int) -> None:
         )
 
 
-def _train(nodes: Nodes, data: SimpleNamespace, seed: int, device: Device) -> tuple[Any, str]:
+def _train(nodes: UserGraph, data: SimpleNamespace, seed: int, device: Device) -> tuple[Any, str]:
     """The GCN's logits, and a name for all that they follow from."""
     if nodes.x is None:
-        nodes.table.fail("it has no features to train on. Add some, or a model's logit_ columns.")
+        nodes.fail("it has no features to train on. Add some, or a model's logit_ columns.")
     graph = Graph(data, torch.device("cpu"))
     x = standardise(graph.x).dense()
     inputs = fingerprint(x, graph.edge_index, graph.adjacency.values, graph.y, graph.train)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from gcso.methods.checks import as_tensor, probability_rows, require_choice
 from gcso.methods.metrics import Array
-from gcso.own_graph.tables import Table, key
+from gcso.own_graph.reading.table import Table, key
 
 MAX_NODES, MAX_EDGES, MAX_CLASSES, MAX_PROBABILITIES = 5_000_000, 50_000_000, 1_000, 100_000_000
 ROLES = ("id", "label", "split", "source", "target", "weight")
@@ -47,7 +47,7 @@ def _encode(text: pa.Array) -> tuple[list[str], Array]:
     return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
 
-def _class_name(text: str) -> str:
+def class_name(text: str) -> str:
     """A table with blanks turns the label 3 into 3.0."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", text))
 
@@ -81,9 +81,9 @@ class Nodes:
         outputs = {name: found for name in rest if (found := _OUTPUT.fullmatch(table.names[name]))}
 
         self._read_ids(names["id"])
-        modelled = {_class_name(match[2]): name for name, match in outputs.items()}
+        modelled = {class_name(match[2]): name for name, match in outputs.items()}
         self._read_labels(names["label"], list(modelled), classes, unknown_label, blank_label)
-        self._read_split(names["split"], need_labels=classes is None or not outputs)
+        self._read_split(names["split"], need_labels=classes is None)
         self._read_outputs({key(match[1]) for match in outputs.values()}, modelled)
         self.features = [table.names[name] for name in rest if name not in outputs]
         remedy = "Put a number there, or leave the column out with --ignore."
@@ -116,9 +116,9 @@ class Nodes:
         blank_label: str | None,
     ) -> None:
         values, codes = _encode(self.table.text(column))
-        values = list(map(_class_name, values))
+        values = list(map(class_name, values))
         unknown, blank = (
-            text and _class_name(text.strip()) for text in (unknown_label, blank_label)
+            text and class_name(text.strip()) for text in (unknown_label, blank_label)
         )
         if unknown and unknown not in values:
             self.table.fail(f"no node has the label {unknown!r}. Check --unknown-label.")

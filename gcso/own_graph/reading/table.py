@@ -171,15 +171,18 @@ class Table:
             self.rows = self.rows[used]
             self.columns = {name: column.filter(used) for name, column in self.columns.items()}
 
+    def __contains__(self, name: str) -> bool:
+        return key(name) in self.names
+
     def __len__(self) -> int:
         return len(self.rows)
 
-    def require(self, name: str, role: str) -> None:
+    def require(self, name: str, role: str | None = None) -> None:
         if name not in self.columns:
             found = ", ".join(itertools.islice(self.names.values(), 8))
             self.fail(
-                f"it has no column {name!r}; its header starts {found!r}. Rename the column, or "
-                f"name it with --{role}-column."
+                f"it has no column {name!r}; its header starts {found!r}. Rename the column"
+                + (f", or name it with --{role}-column." if role else ".")
             )
 
     def text(self, name: str) -> pa.Array:
@@ -199,11 +202,13 @@ class Table:
             self.fail(f"column {self.names[name]!r} holds {column.type}. Store it as text.")
         return text if pc.all(pc.string_is_ascii(text)).as_py() else pc.utf8_normalize(text, "NFC")
 
-    def numbers(self, names: list[str], remedy: str) -> Array:
-        """(rows, columns) of finite numbers."""
+    def numbers(self, names: list[str], remedy: str | None = None) -> Array:
+        """(rows, columns) of finite numbers. With no remedy for it, a blank is NaN."""
         out = np.empty((len(names), len(self)), np.float32)
         columns = self._with_decimal_points({name: self.columns[name] for name in names})
         for row, (name, column) in zip(out, columns.items(), strict=True):
+            blank = ~_filled(column) & (remedy is None)
+            column = pc.if_else(blank, None, column)
             try:
                 with np.errstate(over="ignore"):
                     row[:] = column.cast(pa.float64(), safe=False).to_numpy()
@@ -214,7 +219,7 @@ class Table:
                     pc.match_substring_regex(shown, number).fill_null(False), 0, np.nan
                 )
                 row[0] = row[0] if np.isnan(row).any() else np.nan
-            if (bad := ~np.isfinite(row)).any():
+            if (bad := ~np.isfinite(row) & ~blank).any():
                 value = self.text(name)[int(bad.argmax())].as_py()
                 what = f"holds {value!r}, which is not a finite number" if value else "is blank"
                 self.fail(f"column {self.names[name]!r} {what}. {remedy}", int(bad.argmax()))
@@ -246,6 +251,11 @@ class Table:
                 pc.index(texts[name], cells[0]).as_py(),
             )
         return columns | {name: pc.replace_substring(texts[name], ",", ".") for name in commas}
+
+
+def read_table(path: str | Path, expected: Collection[str], encoding: str = "utf-8") -> Table:
+    """A user's table, whose header holds the `expected` names."""
+    return Table(path, expected, 50_000_000)
 
 
 def _is_text(column: Any) -> bool:
