@@ -13,7 +13,7 @@ COMMITTED = _ROOT / "reports"
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:
     """Readers see the old file or the whole new one, even if the process is killed."""
-    path = Path(path)
+    path = Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:

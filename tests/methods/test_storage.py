@@ -29,7 +29,7 @@ def answer(fitted, data):
     )
 
 
-@pytest.mark.parametrize("kind", [name for name in gcso.__all__ if name[0].isupper()])
+@pytest.mark.parametrize("kind", sorted(p.stem for p in VERSION_1.glob("[A-Z]*.safetensors")))
 def test_version_1_files_give_the_answers_they_gave(kind):
     fitted = gcso.load(VERSION_1 / f"{kind}.safetensors")
     assert type(fitted).__name__ == kind

@@ -1,0 +1,113 @@
+"""Writing a command's results into a folder, without losing anything that a user put there."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gcso.display.markup import FORMULA
+from gcso.files import write_atomically
+
+# Holds the SHA-256 of each file as gcso wrote it. Any other file of that name is the user's.
+CHECKSUMS = "gcso-checksums.json"
+
+Writer = Callable[[Path], object]
+
+
+class OutputFolder:
+    """The folder that `--out` names. Make it before the work starts, so that errors come early.
+
+    Args:
+        path: The folder, which need not exist yet.
+        names: The files that will be replaced.
+        inputs: The files that the command reads, and so must not replace.
+    """
+
+    def __init__(
+        self, path: str | Path, names: Iterable[str], inputs: Iterable[str | Path | None]
+    ) -> None:
+        if not str(path).strip():
+            raise ValueError("--out is empty. Name a folder, or . for this one.")
+        self.path = Path(path).expanduser()
+        nearest = next(p for p in (self.path, *self.path.absolute().parents) if p.exists())
+        if not nearest.is_dir():
+            raise ValueError(f"{nearest} is a file. --out names a folder.")
+        replaced = [(self.path / name).resolve() for name in names]
+        for source in filter(None, inputs):
+            if Path(source).expanduser().resolve() in replaced:
+                raise ValueError(
+                    f"{source} would be overwritten by the results. Choose another --out."
+                )
+
+    def holds_users(self, name: str) -> bool:
+        """Whether there is a file of that name which gcso did not write, or which has changed."""
+        path = self.path / name
+        if not path.exists():
+            return False
+        return path.is_dir() or _sha256(path) != self._checksums().get(name)
+
+    def write(self, writers: Mapping[str, Writer]) -> list[str]:
+        """Write every file or none. Returns a sentence for each of the user's that was moved.
+
+        Each writer is given a path to write to. A killed run may leave hidden partial files, which
+        the next run takes over.
+        """
+        self.path.mkdir(parents=True, exist_ok=True)
+        partial = {name: self.path / f".{name}.partial" for name in writers}
+        try:
+            for name, writer in writers.items():
+                writer(partial[name])
+            notes = [self._move_aside(name) for name in writers if self.holds_users(name)]
+            checksums = self._checksums() | {name: _sha256(partial[name]) for name in writers}
+            for name, path in partial.items():
+                path.replace(self.path / name)
+            write_atomically(self.path / CHECKSUMS, json.dumps(checksums, indent=2))
+        finally:
+            for path in partial.values():
+                path.unlink(missing_ok=True)
+        return notes
+
+    def _move_aside(self, name: str) -> str:
+        path = self.path / name
+        candidates = (path.with_stem(f"{path.stem}-kept-{n}") for n in itertools.count(1))
+        kept = next(candidate for candidate in candidates if not candidate.exists())
+        path.rename(kept)
+        return f"The {name} that was there may hold work of yours, so it is now {kept.name}."
+
+    def _checksums(self) -> dict[str, str]:
+        try:
+            return dict(json.loads((self.path / CHECKSUMS).read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):  # then every file counts as the user's
+            return {}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def as_spreadsheet_text(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """The text, with an apostrophe before whatever a spreadsheet would run as a formula."""
+    text = text.cast(pa.string())
+    quoted = pc.utf8_replace_slice(text, 0, 0, "'")
+    return pc.if_else(pc.match_substring_regex(text, FORMULA), quoted, text)
+
+
+def write_csv(table: pa.Table, path: Path, for_editing: bool = False) -> None:
+    """Write UTF-8 in which no header or text cell is a formula.
+
+    A file `for_editing` starts with a byte order mark, without which Excel garbles accents.
+    """
+    columns = [
+        as_spreadsheet_text(column) if column.type in (pa.string(), pa.large_string()) else column
+        for column in table.columns
+    ]
+    names = as_spreadsheet_text(pa.array(table.column_names)).to_pylist()
+    with path.open("wb") as file:
+        file.write("\N{BYTE ORDER MARK}".encode() if for_editing else b"")
+        pyarrow.csv.write_csv(pa.table(columns, names), file)
