@@ -16,7 +16,14 @@ _JINJA = jinja2.Environment(
     loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True
 )
 # What a spreadsheet would run: a leading = or @, or a leading sign on anything but a number.
-FORMULA = r"^[=@\t\r]|^[+-].*[^0-9.eE]"
+# pyarrow matches it too, and has no look-ahead, so the ways of not being a number are listed.
+_NOT_A_NUMBER = (
+    r".*[^0-9.eE]",  # another character
+    r"\.?[eE]",  # no digit before the exponent: -E5 is minus the cell E5
+    r".*\..*\.",  # two decimal points
+    r".*[eE](.*[.eE]|$)",  # an exponent that is not a whole number
+)
+FORMULA = rf"^[=@\t\r]|^[+-]({'|'.join(_NOT_A_NUMBER)})"
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
