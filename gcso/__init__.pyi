@@ -4,6 +4,7 @@ from .methods.calibrators.gets import GETS as GETS
 from .methods.calibrators.gnnsafe import GNNSafe as GNNSafe
 from .methods.calibrators.open_world import OpenWorldCalibrator as OpenWorldCalibrator
 from .methods.calibrators.temperature import TemperatureScaling as TemperatureScaling
+from .methods.classifier import NodeClassifier as NodeClassifier
 from .methods.links.calibrators import LinkCalibrator as LinkCalibrator
 from .methods.links.calibrators import PlattScaling as PlattScaling
 from .methods.links.eduq import EdgeDeltaUQ as EdgeDeltaUQ

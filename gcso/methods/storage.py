@@ -5,12 +5,13 @@ The header describes the object as a tree. Its leaves are JSON values and the na
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 import safetensors.torch
+import torch
 from torch import Tensor
 
 import gcso
@@ -34,6 +35,21 @@ class Part:
         if taken.__module__ != cls.__module__:  # a file names a part's class by this name alone
             raise TypeError(f"{taken.__module__} has a part named {cls.__name__} already.")
         Part.kinds[cls.__name__] = cls
+
+
+AnyPart = TypeVar("AnyPart", bound=Part)
+
+
+def on_device(part: AnyPart, device: torch.device) -> AnyPart:
+    """A copy of a part whose tensors, and those of the parts within it, are on that device."""
+    moved: dict[str, Any] = {}
+    for field in fields(part):
+        value = getattr(part, field.name)
+        if isinstance(value, Tensor | Part):
+            moved[field.name] = (
+                value.to(device) if isinstance(value, Tensor) else on_device(value, device)
+            )
+    return replace(part, **moved)
 
 
 class Saveable:

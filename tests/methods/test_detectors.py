@@ -70,8 +70,8 @@ def test_a_backbone_learns_and_its_lone_states_ignore_the_edges(kind):
 def test_a_field_gives_the_whole_graphs_logits(kind):
     graph, nodes = Graph(communities(directed=True), CPU), torch.tensor([3, 50, 238])
     model, edges = backbones.TwoLayers(kind, 12, 3).eval(), graph.edge_index[:, ~graph.loops]
-    whole = model(backbones.Field(graph.x, edges, edges, nodes))
-    torch.testing.assert_close(model(backbones.Field.of(nodes, graph.x, edges)), whole)
+    whole = model.on_field(backbones.Field(graph.x, edges, edges, nodes))
+    torch.testing.assert_close(model.on_field(backbones.Field.of(nodes, graph.x, edges)), whole)
 
 
 def test_the_gcn_on_all_labels_learns_a_class_that_only_validates():

@@ -1,4 +1,4 @@
-"""The models under the open-world comparison: the GCN, and PyG's GraphSAGE and GAT."""
+"""Three models with one interface: the GCN, and PyG's GraphSAGE and GAT."""
 
 from typing import Any, NamedTuple
 
@@ -11,8 +11,8 @@ from gcso.methods.checks import require_choice
 from gcso.methods.detectors import ModelStates
 from gcso.methods.embedding import unit_rows
 from gcso.methods.graph import Graph
-from gcso.methods.matrices import Matrix
-from gcso.methods.models.gcn import GCN, train_gcn
+from gcso.methods.matrices import Matrix, Sparse
+from gcso.methods.models.gcn import GCN, GCNNetwork, train_gcn
 from gcso.methods.models.training import adam, descend, dropout, glorot, train
 from gcso.methods.pyg import new_data
 from gcso.methods.runtime import Device, resolve_device, seeded
@@ -22,6 +22,7 @@ BACKBONES = {"gcn": "GCN", "sage": "GraphSAGE", "gat": "GAT"}
 HIDDEN, DROPOUT, LR, WEIGHT_DECAY = 64, 0.5, 0.01, 5e-4
 GAT_HEADS = 8  # as in its paper
 PATIENCE = 20  # both models reach their best validation loss within a few dozen epochs
+VALIDATE_EVERY = 5  # epochs, as for the GCN
 
 
 class Field(NamedTuple):
@@ -59,44 +60,38 @@ class TwoLayers(nn.Module):
             self.first = GATConv(HIDDEN, HIDDEN // GAT_HEADS, GAT_HEADS)
             self.second = GATConv(HIDDEN, classes)
 
-    def forward(self, field: Field) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Matrix, adjacency: Sparse) -> Tensor:
+        """Every node's logits, as from `GCNNetwork`."""
+        return self.states(x, adjacency)[0]
+
+    def states(self, x: Matrix, adjacency: Sparse) -> tuple[Tensor, Tensor]:
+        """Every node's logits and hidden state."""
+        edges = _plain_edges(adjacency)
+        return self.on_field(Field(x, edges, edges, torch.arange(x.shape[0], device=edges.device)))
+
+    def on_field(self, field: Field) -> tuple[Tensor, Tensor]:
         """The logits and the hidden states of the field's nodes."""
         hidden = self.first(field.x @ self.projection, field.first).relu()
         logits = self.second(dropout(hidden, DROPOUT * self.training), field.second)
         return logits[field.nodes], hidden[field.nodes]
 
 
-def train_backbone(
-    data: Any, seed: int = 0, *, kind: str = "gcn", epochs: int = 600, device: Device = "auto"
-) -> dict[str, Tensor]:
-    """Train a model, and return its `ModelStates` by name. The GCN is that of `train_gcn`."""
-    require_choice(kind, BACKBONES, "backbone")
-    graph = Graph(data, resolve_device(device))
-    if kind == "gcn":
-        return _gcn_states(graph, seed, epochs)._asdict()
-    with seeded(seed, graph.device):
-        return _pyg_states(graph, kind, epochs)._asdict()
+def _plain_edges(adjacency: Sparse) -> Tensor:
+    """The `edge_index` for PyG's layers, which read no weight and see to each node themselves."""
+    source, target = adjacency.pattern.col, adjacency.pattern.row
+    return torch.stack([source, target])[:, (source != target) & (adjacency.values > 0)]
 
 
-def _gcn_states(graph: Graph, seed: int, epochs: int) -> ModelStates:
-    model = GCN(graph, seed, epochs)
-    model.fit(graph.adjacency.values)
-
-    def states(weight: Tensor) -> tuple[Tensor, Tensor]:
-        return model.network.states(graph.x, graph.adjacency.with_values(weight))
-
-    return ModelStates(*states(graph.adjacency.values), *states(graph.loops.float()))
-
-
-def _pyg_states(graph: Graph, kind: str, epochs: int) -> ModelStates:
+def fit_two_layers(graph: Graph, x: Matrix, kind: str, epochs: int = 600) -> TwoLayers:
+    """Train "sage" or "gat" on the features `x`, until the validation loss stops falling."""
     graph.require("train", "val")
-    x, edges = unit_rows(graph.x), graph.edge_index[:, ~graph.loops]
+    edges = _plain_edges(graph.adjacency)
     model = TwoLayers(kind, x.shape[1], graph.num_classes).to(graph.device)
     optimiser = adam(model.parameters(), LR, WEIGHT_DECAY)
     on_train, on_val = Field.of(graph.train, x, edges), Field.of(graph.val, x, edges)
 
     def loss(field: Field, nodes: Tensor, training: bool) -> Tensor:
-        logits, _ = model.train(training)(field)
+        logits, _ = model.train(training).on_field(field)
         return F.cross_entropy(logits, graph.y[nodes])
 
     train(
@@ -105,13 +100,29 @@ def _pyg_states(graph: Graph, kind: str, epochs: int) -> ModelStates:
         model.parameters(),
         epochs=epochs,
         patience=PATIENCE,
-        every=5,
+        every=VALIDATE_EVERY,
         capture=False,
     )
-    nodes, no_edges = torch.arange(graph.num_nodes, device=graph.device), edges[:, :0]
-    with torch.no_grad():
-        linked = model.eval()(Field(x, edges, edges, nodes))
-        return ModelStates(*linked, *model(Field(x, no_edges, no_edges, nodes)))
+    return model.eval().requires_grad_(False)
+
+
+def train_backbone(
+    data: Any, seed: int = 0, *, kind: str = "gcn", epochs: int = 600, device: Device = "auto"
+) -> dict[str, Tensor]:
+    """Train a model, and return its `ModelStates` by name. The GCN is that of `train_gcn`."""
+    require_choice(kind, BACKBONES, "backbone")
+    graph = Graph(data, resolve_device(device))
+    network: GCNNetwork | TwoLayers
+    if kind == "gcn":
+        trainer = GCN(graph, seed, epochs)
+        trainer.fit(graph.adjacency.values)
+        x, network = graph.x, trainer.network
+    else:
+        with seeded(seed, graph.device):
+            x = unit_rows(graph.x)
+            network = fit_two_layers(graph, x, kind, epochs)
+    no_edges = graph.adjacency.with_values(graph.loops.float())
+    return ModelStates(*network.states(x, graph.adjacency), *network.states(x, no_edges))._asdict()
 
 
 def gcn_on_all_labels(

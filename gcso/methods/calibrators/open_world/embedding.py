@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from gcso.methods.calibrators.open_world.labels import Labels
 from gcso.methods.calibrators.open_world.ridge import Ridge
+from gcso.methods.edge_scale import rescaled, typical_weight
 from gcso.methods.embedding import PrincipalAxes, Scaling, unit_rows, weighted_scaling
 from gcso.methods.graph import Graph
 from gcso.methods.matrices import Matrix
@@ -71,12 +72,47 @@ class Projection(Part):
 
 
 @dataclass(eq=False)
+class Neighbourhoods(Part):
+    """Coordinates from each node's list of neighbours, smoothed along edges.
+
+    Such a list names nodes by number, so in a grown graph the old nodes must keep theirs.
+    """
+
+    projection: Projection
+    weight_unit: float
+    some_edges: Tensor
+
+    @staticmethod
+    def fit(graph: Graph) -> "Neighbourhoods":
+        unit, proper = typical_weight(graph), (~graph.loops).nonzero()[:, 0]
+        checked, pattern = proper[:: 1 + len(proper) // CHECKED_EDGES], graph.adjacency.pattern
+        some_edges = torch.stack([pattern.col[checked], pattern.row[checked]])
+        return Neighbourhoods(Projection.fit(rescaled(graph, unit), LINKS_WIDTH), unit, some_edges)
+
+    def transform(self, graph: Graph) -> Tensor:
+        self._require_same_nodes(graph)
+        lists = self.projection.transform(rescaled(graph, self.weight_unit))
+        return F.normalize(smooth(lists, graph))
+
+    def _require_same_nodes(self, graph: Graph) -> None:
+        if graph.num_nodes < self.projection.columns:
+            found = f"it has {graph.num_nodes} nodes, and that one had {self.projection.columns}"
+        elif 2 * graph.has_edges(self.some_edges).sum() < self.some_edges.shape[1]:
+            found = "most of that graph's edges are missing"
+        else:
+            return
+        raise ValueError(
+            f"This is not the graph that it was fitted on, nor one grown from it: {found}. Old "
+            "nodes must keep their numbers, and new ones follow. Or fit it again."
+        )
+
+
+@dataclass(eq=False)
 class Embedding(Part):
     """`links` is None if the edges are left out, and `features` if there are none."""
 
     features: Projection | None
-    links: Projection | None
-    some_edges: Tensor
+    links: Neighbourhoods | None
     weights: dict[str, float]
     centre: Tensor
 
@@ -84,7 +120,7 @@ class Embedding(Part):
     def fit(graph: Graph, labels: Labels, use_edges: bool = True) -> tuple["Embedding", Embedded]:
         """The embedding, and what `transform` gives on this graph."""
         features = Projection.fit(graph.x, SMOOTHED_WIDTH) if graph.has_features else None
-        links = Projection.fit(graph.adjacency, LINKS_WIDTH) if use_edges or not features else None
+        links = Neighbourhoods.fit(graph) if use_edges or not features else None
         views = _views(graph, features, links)
 
         skills = {name: skill(view[labels.nodes], labels) for name, view in views.items()}
@@ -94,13 +130,15 @@ class Embedding(Part):
             breadth = min(1, view.shape[1] / FULL_WIDTH)
             weights[name] = (VARIANCES[name] * breadth * (skills[name] / best + LEAST_SKILL)) ** 0.5
         centre = torch.cat([view.mean(0) for view in views.values()])
-        proper = (~graph.loops).nonzero()[:, 0]
-        some_edges = graph.edge_index[:, proper[:: 1 + len(proper) // CHECKED_EDGES]]
-        embedding = Embedding(features, links, some_edges, weights, centre)
+        embedding = Embedding(features, links, weights, centre)
         return embedding, embedding._join(views)
 
     def transform(self, graph: Graph) -> Embedded:
-        self._require_same_nodes(graph)
+        width = graph.x.shape[1] if graph.has_features else 0
+        if self.features and width != self.features.columns:
+            raise ValueError(
+                f"The calibrator was fitted on {self.features.columns} features, but x has {width}."
+            )
         return self._join(_views(graph, self.features, self.links))
 
     def _join(self, views: dict[str, Tensor]) -> Embedded:
@@ -111,29 +149,9 @@ class Embedding(Part):
             part.mul_(self.weights[name])
         return Embedded(joined, parts.get("own", joined))
 
-    def _require_same_nodes(self, graph: Graph) -> None:
-        """A list of neighbours names nodes by number, so the old nodes must keep theirs."""
-        width = graph.x.shape[1] if graph.has_features else 0
-        if self.features and width != self.features.columns:
-            raise ValueError(
-                f"The calibrator was fitted on {self.features.columns} features, but x has {width}."
-            )
-        if not self.links:
-            return
-        if graph.num_nodes < self.links.columns:
-            found = f"it has {graph.num_nodes} nodes, and that one had {self.links.columns}"
-        elif 2 * graph.has_edges(self.some_edges).sum() < self.some_edges.shape[1]:
-            found = "most of that graph's edges are missing"
-        else:
-            return
-        raise ValueError(
-            f"This is not the graph that the calibrator was fitted on, nor one grown from it: "
-            f"{found}. Old nodes must keep their numbers, and new ones follow. Or fit it again."
-        )
-
 
 def _views(
-    graph: Graph, features: Projection | None, links: Projection | None
+    graph: Graph, features: Projection | None, links: Neighbourhoods | None
 ) -> dict[str, Tensor]:
     views = {}
     if features:
@@ -141,7 +159,7 @@ def _views(
         views["smoothed"] = F.normalize(smooth(own, graph)) if links else own
         views["own"] = own[:, :OWN_WIDTH]
     if links:
-        views["links"] = F.normalize(smooth(links.transform(graph.adjacency), graph))
+        views["links"] = links.transform(graph)
     return views
 
 
