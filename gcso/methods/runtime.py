@@ -1,12 +1,30 @@
-"""Devices, seeds and threads, set for a block of code and then put back."""
+"""Devices, seeds and threads, set for a block of code and then put back.
 
+Every public fit runs inside `seeded`, and every prediction inside `predicting`. So no result
+depends on the caller's autocast, default device or type, and none of those is left changed.
+"""
+
+import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import cache, lru_cache
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 Device = str | torch.device
+
+# The memory pools of dead CUDA graphs are freed only on request. That is slow, so it waits until
+# the reserve exceeds twice the memory in use by this many bytes.
+SPARE_GPU_BYTES = 2**31
+
+# The random generator, the default type and the size of the BLAS pools belong to the whole
+# process. So the blocks that set them take turns.
+_TURN = threading.RLock()
+# The most threads that `threads_for` may use: the caller's own setting. It is 0 outside any block.
+_THREAD_ALLOWANCE = ContextVar("thread_allowance", default=0)
 
 
 def resolve_device(device: Device = "auto") -> torch.device:
@@ -26,11 +44,13 @@ def resolve_device(device: Device = "auto") -> torch.device:
 
 
 def device_name(device: torch.device) -> str:
+    """The GPU's product name, or "cpu"."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
 
 
 @contextmanager
 def float32_by_default() -> Iterator[None]:
+    """New tensors are float32. The setting is the whole process's, so prefer `isolated`."""
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:
@@ -40,15 +60,41 @@ def float32_by_default() -> Iterator[None]:
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Give the block its own random stream, gradients and float32, whatever the caller set."""
-    gpus = [device.index] if device.type == "cuda" else []
+def isolated() -> Iterator[None]:
+    """Run the block under torch's own defaults and on one thread, whatever the caller set.
+
+    New tensors are float32 and on the CPU, autocast is off, and autograd is on. Blocks in
+    different threads run one at a time. Like the others here, it also serves as a decorator.
+    """
     with (
-        torch.random.fork_rng(gpus, device_type="cuda"),
-        torch.cuda.device(device.index if gpus else -1),
+        _TURN,
+        _single_threaded(allowance=_THREAD_ALLOWANCE.get() or torch.get_num_threads()),
+        # A device context slows every torch call, so it is entered only where it has work to do.
+        nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
         torch.inference_mode(False),
         torch.enable_grad(),
         float32_by_default(),
+    ):
+        yield
+
+
+@contextmanager
+def predicting() -> Iterator[None]:
+    """`isolated`, with no gradients."""
+    with isolated(), torch.no_grad():
+        yield
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """`isolated`, with a random stream of its own. The caller's stream is put back afterwards."""
+    gpus = [device.index] if device.type == "cuda" else []
+    with (
+        isolated(),
+        torch.random.fork_rng(gpus, device_type="cuda"),
+        torch.cuda.device(device.index if gpus else -1),
     ):
         torch.default_generator.manual_seed(int(seed))
         if gpus:
@@ -58,16 +104,50 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums depend on how they are split over threads, so recorded runs use exactly one."""
-    from threadpoolctl import threadpool_limits
+    """Exactly one thread, even for large steps, since sums depend on how they are split."""
+    with _TURN, _single_threaded(allowance=1):
+        yield
 
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
+
+def threads_for(shares: float) -> AbstractContextManager[None]:
+    """Inside `isolated`, give a large step one of the caller's threads for each share of work.
+
+    After each operation, a thread spins for some 5 ms while it waits for the others. On a busy
+    machine that makes short operations many times dearer. So a share is about 20 ms of work in
+    each operation of the block. The count depends on the size alone, never on the machine's load,
+    so that results repeat.
+    """
+    count = min(int(shares), _THREAD_ALLOWANCE.get())
+    return _torch_threads(count) if count > 1 else nullcontext()
+
+
+@contextmanager
+def _single_threaded(allowance: int) -> Iterator[None]:
+    before = _THREAD_ALLOWANCE.set(allowance)
     try:
-        with threadpool_limits(1):
+        with _torch_threads(1), _native_pools(len(sys.modules)).limit(limits=1):
             yield
     finally:
+        _THREAD_ALLOWANCE.reset(before)
+
+
+@contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if count == before:  # setting it would empty oneDNN's cache of kernels
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
         torch.set_num_threads(before)
+
+
+@lru_cache(maxsize=1)
+def _native_pools(imported_modules: int) -> ThreadpoolController:
+    """The BLAS and OpenMP pools. The search takes milliseconds, so only an import repeats it."""
+    return ThreadpoolController()
 
 
 class Captured:
@@ -99,10 +179,11 @@ class Captured:
             self.warm = True
             self.function()
             return
-        if torch.cuda.memory_reserved() > 2 * torch.cuda.memory_allocated() + 2**31:
-            torch.cuda.empty_cache()  # the pools of dead graphs are freed only on request
+        if torch.cuda.memory_reserved() > 2 * torch.cuda.memory_allocated() + SPARE_GPU_BYTES:
+            torch.cuda.empty_cache()
         self.graph = torch.cuda.CUDAGraph()
-        self.graph.capture_begin()
+        # In the default mode, any use of CUDA by another thread would spoil the capture.
+        self.graph.capture_begin(capture_error_mode="thread_local")
         try:
             self.function()
         finally:

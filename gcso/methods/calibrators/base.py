@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gcso.methods.checks import are_probabilities, as_tensor, require_choice, require_finite
 from gcso.methods.graph import Graph
-from gcso.methods.runtime import float32_by_default, resolve_device, seeded
+from gcso.methods.runtime import predicting, resolve_device, seeded
 from gcso.methods.storage import Estimator
 
 INPUTS = ("logits", "log_probs", "probs")
@@ -31,14 +31,14 @@ class Calibrator(Estimator):
         self._read_and_fit(logits, data)
         return self
 
+    @predicting()
     def predict_proba(self, logits: Any, data: Any) -> Tensor:
         """Probabilities for every node, as a tensor on the device of `logits`."""
         self._require_fitted()
         z, graph, _ = self._read(logits, data, self.floor_)
         if z.shape[1] != self.num_classes_:
             raise ValueError(f"Fitted on {self.num_classes_} classes, but given {z.shape[1]}.")
-        with float32_by_default(), torch.no_grad():
-            return _like(logits, self._predict(z, graph))
+        return _like(logits, self._predict(z, graph))
 
     def fit_predict_proba(self, logits: Any, data: Any) -> Tensor:
         """`fit`, then `predict_proba` on the same inputs, without repeating their shared work."""
