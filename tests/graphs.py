@@ -22,6 +22,8 @@ def communities(nodes=240, classes=3, features=12, seed=0, directed=False, weigh
     edges = pairs[:, keep & (pairs[0] != pairs[1])].unique(dim=1)
     data = Data(x, edges if directed else to_undirected(edges), y=y)
     data.update(masks(nodes, nodes // 4, nodes // 3))
+    if directed:
+        data.directed = True
     if weighted:
         data.edge_weight = 0.1 + 2 * torch.rand(data.num_edges, generator=rng)
     return data
@@ -74,3 +76,10 @@ def planted(sizes, known, labelling="uniform", homophily=0.8, seed=0):
     )
     data.rest = torch.ones(nodes, dtype=torch.bool).index_fill(0, labelled, False)
     return data, -torch.cdist(x + torch.randn(nodes, 24), centres[:known]).square() / 2
+
+
+def listed_once(data, seed=0):
+    """An unweighted, undirected graph as a file lists it: each edge in one direction, at random."""
+    edges = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
+    flip = torch.rand(edges.shape[1], generator=torch.Generator().manual_seed(seed)) < 0.5
+    return data.clone().update({"edge_index": torch.where(flip, edges.flip(0), edges)})

@@ -9,6 +9,12 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+ABOVE_ONE = 1e-6  # how far float32 arithmetic can carry a probability past 1
+SUM_SLACK = 0.02  # how far from 1 a row's sum can be, if it was computed in half precision
+ROUNDED_DECIMALS = (2, 3, 4)  # of probabilities that were rounded for a file
+# How far from 0 the logsumexp of log-probabilities can be, in bfloat16 or with one decimal.
+LOG_SUM_SLACK = 0.1
+
 
 def as_tensor(value: Any) -> Tensor:
     """A tensor, cut off from autograd, from a tensor, a list, or a NumPy or SciPy array."""
@@ -31,6 +37,7 @@ def as_tensor(value: Any) -> Tensor:
 
 
 def as_whole(value: Any, name: str) -> Tensor:
+    """An int64 tensor, from numbers of any type that have no fractions."""
     tensor = as_tensor(value)
     if tensor.is_floating_point() and not (tensor.isfinite() & (tensor == tensor.round())).all():
         raise ValueError(f"{name} must hold whole numbers, but has fractions, NaN or infinity.")
@@ -45,11 +52,37 @@ def require_finite(tensor: Tensor, name: str) -> None:
 def probability_rows(p: Tensor) -> Tensor:
     """Which rows are distributions, allowing for rounding; or, in one column, chances."""
     low, high = p.aminmax(dim=1)
-    return (low >= 0) & (high <= 1 + 1e-6) & (((p.sum(1) - 1).abs() < 0.02) | (p.shape[1] == 1))
+    in_range = (low >= 0) & (high <= 1 + ABOVE_ONE)
+    if p.shape[1] == 1:
+        return in_range
+    sums_to_one = (p.sum(1) - 1).abs() < SUM_SLACK
+    doubtful = in_range & ~sums_to_one & (high > 0)
+    sums_to_one[doubtful] = _sum_to_one_before_rounding(p[doubtful].double())
+    return in_range & sums_to_one
+
+
+def _sum_to_one_before_rounding(p: Tensor) -> Tensor:
+    """Rounding moves each entry by up to half a step, which adds up over many classes."""
+    excess = p.sum(1) - 1
+    movable = torch.where(excess > 0, p.count_nonzero(1), p.shape[1])  # nothing rounds up to 0
+    explained = torch.zeros_like(excess, dtype=torch.bool)
+    for decimals in ROUNDED_DECIMALS:
+        rounded = torch.isclose(p, p.round(decimals=decimals)).all(1)
+        explained |= rounded & (excess.abs() <= movable * 10**-decimals / 2 + ABOVE_ONE)
+    return explained
 
 
 def are_probabilities(p: Tensor) -> bool:
+    """Whether every row is one of `probability_rows`."""
     return bool(probability_rows(p).all())
+
+
+def are_log_probabilities(z: Tensor) -> bool:
+    """Whether every row is the logarithm of a distribution, allowing for rounding."""
+    if z.shape[1] == 1 or z.max() > LOG_SUM_SLACK:
+        return False
+    slack = 0.5 if torch.equal(z, z.round()) else LOG_SUM_SLACK
+    return bool(z.logsumexp(1).abs().max() <= slack)
 
 
 def require_no_softmax(outputs: Tensor, model: str) -> None:

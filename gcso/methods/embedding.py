@@ -11,35 +11,76 @@ from gcso.methods.storage import Part
 
 # Randomised PCA (Halko et al., 2011) finds the leading axes well with this many more, and steps.
 EXTRA_AXES, POWER_STEPS = 16, 4
+# A column is far from 0 if its values span less than this share of their size. Float32 would then
+# keep under 14 of its 24 bits for the differences between nodes.
+FAR_FROM_ZERO = 2**-10
+ROUNDING_NOISE = 1e-6  # a float32 column whose spread is a smaller share of its mean is constant
+EXACT_ROUNDING_NOISE = 1e-15  # the same for float64
+LEAST_LENGTH = 1e-12  # keeps a row of zeros from being divided by 0, as in F.normalize
 
 
 def _like_words(x: Matrix) -> bool:
+    """Whether the features are like counts of words: mostly 0, so that centring would fill them."""
     if isinstance(x, Sparse):
         return True
     return bool(x.values.min() >= 0 and x.values.count_nonzero() < x.values.numel() / 2)
 
 
+def _per_entry(per_column: Tensor, x: Matrix) -> Tensor:
+    """One number for each column, in a shape that lines up with `x.values`."""
+    return per_column[x.pattern.col] if isinstance(x, Sparse) else per_column
+
+
+def _large_offsets(x: Matrix) -> Tensor | None:
+    """The least value of each column that float32 would blur, such as a timestamp; else 0."""
+    if x.exact is None:
+        return None
+    if isinstance(x, Dense):
+        low, high = x.exact.amin(0), x.exact.amax(0)
+    else:
+        col, zeros = x.pattern.col, x.exact.new_zeros(x.shape[1])
+        full = col.bincount(minlength=x.shape[1]) == x.shape[0]  # any other column holds a 0
+        low, high = (
+            zeros.scatter_reduce(0, col, x.exact, end, include_self=False) * full
+            for end in ("amin", "amax")
+        )
+    span, size = high - low, low.abs()
+    far = (span > EXACT_ROUNDING_NOISE * size) & (span < FAR_FROM_ZERO * size)
+    return low * far if far.any() else None
+
+
+def _shifted(x: Matrix, offset: Tensor | None) -> Matrix:
+    """x − offset, taken before the features are rounded to float32."""
+    if offset is None:
+        return x
+    exact = x.values if x.exact is None else x.exact
+    return x.with_values((exact - _per_entry(offset, x)).float())
+
+
 @dataclass(eq=False)
 class Centring(Part):
-    """(x − mean) · scale, column by column."""
+    """(x − offset − mean) · scale, column by column."""
 
     mean: Tensor
     scale: Tensor
+    offset: Tensor | None = None
 
     def transform(self, x: Matrix) -> Matrix:
-        return Dense((x.dense() - self.mean).mul_(self.scale))
+        return Dense((_shifted(x, self.offset).dense() - self.mean).mul_(self.scale))
 
 
 @dataclass(eq=False)
 class Dividing(Part):
-    """x / unit, column by column, so that sparse features stay sparse."""
+    """(x − offset) / unit, column by column, so that sparse features stay sparse."""
 
     unit: Tensor
+    offset: Tensor | None = None
 
     def transform(self, x: Matrix) -> Matrix:
         """Columns beyond those that it was fitted on become 0."""
+        x = _shifted(x, self.offset)
         unit = F.pad(self.unit, (0, x.shape[1] - len(self.unit)), value=torch.inf)
-        return x.with_values(x.values / (unit[x.pattern.col] if isinstance(x, Sparse) else unit))
+        return x.with_values(x.values / _per_entry(unit, x))
 
 
 Scaling = Centring | Dividing
@@ -47,26 +88,32 @@ Scaling = Centring | Dividing
 
 def standard_scaling(x: Matrix) -> Scaling:
     """Dense features get mean 0 and variance 1. Sparse ones stay sparse, within [−1, 1]."""
+    offset = _large_offsets(x)
+    x = _shifted(x, offset)
     if isinstance(x, Sparse):
         ones = x.values.new_ones(x.shape[1])
-        return Dividing(ones.scatter_reduce_(0, x.pattern.col, x.values.abs(), "amax"))
+        return Dividing(ones.scatter_reduce_(0, x.pattern.col, x.values.abs(), "amax"), offset)
     if _like_words(x):
-        return Dividing(x.values.amax(0).clamp(min=1))
+        return Dividing(x.values.amax(0).clamp(min=1), offset)
     spread, mean = torch.std_mean(x.values, 0, correction=0)
-    return Centring(mean, spread.reciprocal().where(spread > 1e-6 * mean.abs(), 0))
+    varies = spread > ROUNDING_NOISE * mean.abs()
+    return Centring(mean, spread.reciprocal().where(varies, 0), offset)
 
 
 def weighted_scaling(x: Matrix) -> Scaling:
-    """The standard scaling, with TF-IDF weights if most entries are 0, as for words."""
+    """The standard scaling, with TF-IDF weights if most entries are 0, as for words.
+
+    A column that is not 0 in d of n rows weighs ln((1 + n) / (1 + d)) + 1, as in scikit-learn.
+    """
     scaling = standard_scaling(x)
     if isinstance(scaling, Centring):
         return scaling
     if isinstance(x, Sparse):
         documents = x.pattern.col.bincount(minlength=x.shape[1])
     else:
-        documents = x.values.count_nonzero(0)
+        documents = _shifted(x, scaling.offset).values.count_nonzero(0)
     idf = ((1 + x.shape[0]) / (1 + documents)).log() + 1
-    return Dividing(scaling.unit / idf)
+    return Dividing(scaling.unit / idf, scaling.offset)
 
 
 def standardise(x: Matrix) -> Matrix:
@@ -78,7 +125,7 @@ def row_normalised(x: Matrix) -> Matrix:
     """Rows whose absolute values sum to 1."""
     if isinstance(x, Dense):
         return Dense(F.normalize(x.values, p=1))
-    sums = x.pattern.sum(x.values.abs()).clamp(min=1e-12)
+    sums = x.pattern.sum(x.values.abs()).clamp(min=LEAST_LENGTH)
     return x.with_values(x.values / sums[x.pattern.row])
 
 
@@ -87,7 +134,7 @@ def unit_rows(x: Matrix, scaling: Scaling | None = None) -> Matrix:
     x = (scaling or weighted_scaling(x)).transform(x)
     if isinstance(x, Dense):
         return Dense(F.normalize(x.values, out=x.values))
-    length = x.pattern.sum(x.values.square()).sqrt().clamp(min=1e-12)
+    length = x.pattern.sum(x.values.square()).sqrt().clamp(min=LEAST_LENGTH)
     return x.with_values(x.values / length[x.pattern.row])
 
 

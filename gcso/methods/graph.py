@@ -8,7 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gcso.methods.checks import as_nodes, as_pairs, as_tensor, as_whole, require_finite
+from gcso.methods.checks import (
+    as_nodes,
+    as_pairs,
+    as_tensor,
+    as_whole,
+    require_choice,
+    require_finite,
+)
+from gcso.methods.edges import Edges, as_weights, holds_weights, looks_directed
 from gcso.methods.matrices import Matrix, Pattern, Sparse, as_matrix
 
 
@@ -17,12 +25,18 @@ class Graph:
     """A read-only view of a PyG `Data` object. Each part is checked when it is first used.
 
     Methods reach labels only through `y`, which hides all but the train and validation nodes'.
+
+    If `data.directed` is True, the edges are read as given. If it is False, each missing reverse
+    is added. With neither, `assume_directed` decides; and with no assumption, a list that names
+    each edge once is completed, while any other is read as given.
     """
 
     _data: Any
     device: torch.device
+    assume_directed: bool | None = None
 
     def has(self, name: str) -> bool:
+        """Whether the user's graph has this field."""
         return getattr(self._data, name, None) is not None
 
     def _get(self, name: str) -> Any:
@@ -44,6 +58,7 @@ class Graph:
 
     @cached_property
     def x(self) -> Matrix:
+        """The features, of shape (nodes, features)."""
         x = as_tensor(self._get("x"))
         if x.dim() != 2 or 0 in x.shape:
             raise ValueError(f"x must have shape (nodes, features), not {tuple(x.shape)}.")
@@ -57,29 +72,52 @@ class Graph:
 
         As in PyG's `GCNConv`, a missing self-loop weighs 1 and repeated edges add up.
         """
+        return self._read_edges[0]
+
+    @property
+    def directed(self) -> bool:
+        """Whether the edges were read as given, with messages from source to target only."""
+        return self._read_edges[1]
+
+    @cached_property
+    def _read_edges(self) -> tuple[Sparse, bool]:
+        n, edges, directed = self.num_nodes, self._listed_edges(), self._declared_direction()
+        if not directed:
+            missing = edges.missing_reverses()
+            if directed is None:
+                directed = looks_directed(len(edges.key) - n, one_way=len(missing))
+            if not directed:
+                edges = edges.with_reverses(missing)
+        return Sparse(Pattern.of(edges.key // n, edges.key % n, n, n), edges.weight), directed
+
+    @cached_property
+    def weight_field(self) -> str | None:
+        """The name of the field that holds the edges' weights, if any does."""
+        if self.has("edge_weight"):
+            return "edge_weight"
+        if self.has("edge_attr") and holds_weights(self._get("edge_attr")):
+            return "edge_attr"
+        return None
+
+    def _declared_direction(self) -> bool | None:
+        if not self.has("directed"):
+            return self.assume_directed
+        require_choice(self._get("directed"), (True, False), "value of data.directed")
+        return bool(self._get("directed"))
+
+    def _listed_edges(self) -> Edges:
+        """The edges in `edge_index`, and a self-loop for each node that has none."""
         n = self.num_nodes
         source, target = as_pairs(self._get("edge_index"), n, "edge_index").to(self.device)
-        weight = self._edge_weight(len(source))
+        if name := self.weight_field:
+            weight = as_weights(self._get(name), len(source), name).to(self.device)
+        else:
+            weight = torch.ones_like(source, dtype=torch.float32)
         loopless = torch.ones(n, dtype=torch.bool, device=self.device)
         loopless[source[source == target]] = False
         loops = loopless.nonzero()[:, 0]
         key = torch.cat([target * n + source, loops * n + loops])
-        weight = torch.cat([weight, weight.new_ones(len(loops))])
-        if not (key.diff() > 0).all():
-            key, position = key.unique(return_inverse=True)
-            weight = weight.new_zeros(len(key)).index_add_(0, position, weight)
-        return Sparse(Pattern.of(key // n, key % n, n, n), weight)
-
-    def _edge_weight(self, edges: int) -> Tensor:
-        if not self.has("edge_weight"):
-            return torch.ones(edges, dtype=torch.float32, device=self.device)
-        weight = as_tensor(self._get("edge_weight")).to(self.device, torch.float32)
-        if weight.shape != (edges,):
-            raise ValueError(f"edge_weight has shape {tuple(weight.shape)} for {edges} edges.")
-        require_finite(weight, "edge_weight")
-        if (weight < 0).any():
-            raise ValueError(f"edge_weight must not be negative, but has {float(weight.min()):g}.")
-        return weight
+        return Edges.merged(key, torch.cat([weight, weight.new_ones(len(loops))]), n)
 
     @property
     def edge_index(self) -> Tensor:
@@ -125,14 +163,17 @@ class Graph:
 
     @cached_property
     def train(self) -> Tensor:
+        """The train nodes' numbers, in order."""
         return self._nodes("train_mask")
 
     @cached_property
     def val(self) -> Tensor:
+        """The validation nodes' numbers, in order."""
         return self._nodes("val_mask")
 
     @cached_property
     def labelled(self) -> Tensor:
+        """The train nodes, then the validation nodes."""
         nodes = torch.cat([self.train, self.val])
         if shared := len(nodes) - len(nodes.unique()):
             raise ValueError(

@@ -12,6 +12,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gcso.methods.runtime import threads_for
+
+# On a CPU, one entry of a sparse product costs as much as this many of a dense one. On a GPU a
+# sparse row is summed serially, so dense products win until their memory becomes a burden.
+CPU_SPARSE_COST, GPU_SPARSE_COST, GPU_DENSE_ENTRIES = 3, 500, 2**25
+# Multiplications that keep one thread busy for some 20 ms, in a sparse and in a dense product.
+SPARSE_SHARE, DENSE_SHARE = 2**27, 2**30
+ONEDNN_FROM = 2**21  # multiplications; below this, oneDNN's set-up outweighs its speed
+WIDER_THAN_FLOAT32 = (torch.float64, torch.int64, torch.int32, torch.uint64, torch.uint32)
+
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
@@ -93,8 +103,11 @@ class Hop(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
+    """A matrix in compressed rows. `exact` is `values` in float64, if they were given so."""
+
     pattern: Pattern
     values: Tensor
+    exact: Tensor | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -108,22 +121,24 @@ class Sparse:
     def __matmul__(self, other: Tensor) -> Tensor:
         if torch.is_grad_enabled() and (other.requires_grad or self.values.requires_grad):
             return _SparseProduct.apply(self.values, other, self)
-        # An embedding bag is a sparse product, three times as fast as torch.sparse on a CPU.
-        return F.embedding_bag(
-            self.pattern.col,
-            other.detach().contiguous(),
-            self.pattern.ptr,
-            mode="sum",
-            per_sample_weights=self.values.detach(),
-            include_last_offset=True,
-        )
+        # An embedding bag is a sparse product, and on a CPU a faster one than torch.sparse has.
+        with threads_for(len(self.values) * other.shape[1] / SPARSE_SHARE):
+            return F.embedding_bag(
+                self.pattern.col,
+                other.detach().contiguous(),
+                self.pattern.ptr,
+                mode="sum",
+                per_sample_weights=self.values.detach(),
+                include_last_offset=True,
+            )
 
     def with_values(self, values: Tensor) -> "Sparse":
         return Sparse(self.pattern, values)
 
     def take(self, rows: Tensor) -> "Sparse":
         pattern, entries = self.pattern.take(rows)
-        return Sparse(pattern, self.values.index_select(0, entries))
+        exact = None if self.exact is None else self.exact.index_select(0, entries)
+        return Sparse(pattern, self.values.index_select(0, entries), exact)
 
     def dense(self) -> Tensor:
         out = self.values.new_zeros(self.shape)
@@ -139,6 +154,7 @@ class Dense:
     """A constant dense matrix with the interface of `Sparse`."""
 
     values: Tensor
+    exact: Tensor | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -155,7 +171,8 @@ class Dense:
         return Dense(values)
 
     def take(self, rows: Tensor) -> "Dense":
-        return Dense(self.values.index_select(0, rows))
+        exact = None if self.exact is None else self.exact.index_select(0, rows)
+        return Dense(self.values.index_select(0, rows), exact)
 
     def dense(self) -> Tensor:
         return self.values
@@ -188,20 +205,24 @@ def pair_sums(u: Tensor, v: Tensor, width: int, weight: float = 1.0) -> Sparse:
 
 def dense_pays(shape: tuple[int, int], entries: int, device: torch.device) -> bool:
     """Whether a dense product of this shape beats a sparse one over so many entries."""
-    if device.type == "cuda":  # a sparse row is summed serially there
-        return shape[0] * shape[1] < min(500 * entries, 2**25)
-    return shape[0] * shape[1] < 3 * entries
+    if device.type == "cuda":
+        return shape[0] * shape[1] < min(GPU_SPARSE_COST * entries, GPU_DENSE_ENTRIES)
+    return shape[0] * shape[1] < CPU_SPARSE_COST * entries
 
 
 def as_matrix(x: Tensor) -> Matrix:
     """A float32 matrix from a dense or sparse tensor, in whichever form is smaller to work with."""
-    dense = x.layout == torch.strided
-    x = x.float() if dense else x.to_sparse_coo().coalesce().float()
-    entries = int(x.count_nonzero()) if dense else len(x.values())
-    if x.numel() < 3 * entries:
-        return Dense(x.to_dense().contiguous())
-    row, col = x.nonzero().T if dense else x.indices()
-    return Sparse(Pattern.of(row, col, *x.shape), x[row, col] if dense else x.values())
+    strided = x.layout == torch.strided
+    wide = x.dtype in WIDER_THAN_FLOAT32
+    x = x if strided else x.to_sparse_coo().coalesce()
+    x = x.double() if wide else x.float()
+    entries = int(x.count_nonzero()) if strided else len(x.values())
+    if x.numel() < CPU_SPARSE_COST * entries:
+        values = x.to_dense()
+        return Dense(values.float().contiguous(), values if wide else None)
+    row, col = x.nonzero().T if strided else x.indices()
+    values = x[row, col] if strided else x.values()
+    return Sparse(Pattern.of(row, col, *x.shape), values.float(), values if wide else None)
 
 
 def fastest(matrix: Matrix) -> Matrix:
@@ -213,9 +234,11 @@ def fastest(matrix: Matrix) -> Matrix:
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """a @ b. Large CPU products go to oneDNN, which on AMD processors is twice as fast as MKL."""
-    if a.numel() * b.shape[1] < 2**21 or not (a.is_cpu and torch.backends.mkldnn.is_available()):
+    work = a.numel() * b.shape[1]
+    if work < ONEDNN_FROM or not a.is_cpu:
         return a @ b
-    return _DenseProduct.apply(a, b)
+    with threads_for(work / DENSE_SHARE):
+        return _DenseProduct.apply(a, b) if torch.backends.mkldnn.is_available() else a @ b
 
 
 class _DenseProduct(torch.autograd.Function):

@@ -13,7 +13,8 @@ CPU = torch.device("cpu")
 
 
 def graph(edges, nodes, **fields):
-    return Graph(Data(edge_index=torch.tensor(edges).T, num_nodes=nodes, **fields), CPU)
+    data = Data(edge_index=torch.tensor(edges).T, num_nodes=nodes, directed=True, **fields)
+    return Graph(data, CPU)
 
 
 def test_messages_flow_from_source_to_target():
@@ -39,7 +40,8 @@ def test_zero_weights_give_finite_gradients(loop):
 
 def test_learned_weights_on_a_large_ring_need_no_dense_gradient():
     nodes = torch.arange(300_000)  # a dense gradient would take 360 GB
-    ring = Graph(Data(edge_index=torch.stack([nodes, nodes.roll(1)]), num_nodes=len(nodes)), CPU)
+    edges = torch.stack([nodes, nodes.roll(1)])
+    ring = Graph(Data(edge_index=edges, num_nodes=len(nodes), directed=True), CPU)
     weight = ring.adjacency.values.requires_grad_()
     (ring.adjacency @ torch.ones(len(nodes), 4)).sum().backward()
     assert (weight.grad == 4).all()

@@ -31,12 +31,48 @@ def test_predictions_on_ood_nodes_are_wrong():
     assert gcso.open_ece(probs, [0, 1, 0], ood) == gcso.open_ece(probs, y, ood)
 
 
-def test_an_unknown_column_must_be_declared():
-    probs = torch.tensor([[0.7, 0.1, 0.2]] * 60 + [[0.1, 0.05, 0.85]] * 40)
-    y = torch.tensor([0] * 60 + [-1] * 40)
+@pytest.mark.parametrize("copies", [1, 20])
+def test_an_unknown_column_must_be_declared(copies):
+    probs = torch.tensor([[0.7, 0.1, 0.2]] * 3 + [[0.1, 0.05, 0.85]] * 2).repeat(copies, 1)
+    y = torch.tensor([0, 0, 0, -1, -1]).repeat(copies)
     with pytest.raises(ValueError, match="num_classes=2"):
         gcso.open_ece(probs, y, y < 0)
-    assert gcso.open_ece(probs, y, y < 0, num_classes=2) == pytest.approx(0.6 * 0.3 + 0.4 * 0.1)
+    expected = pytest.approx(0.6 * 0.3 + 0.4 * 0.1)
+    assert gcso.open_ece(probs, y, y < 0, num_classes=2) == expected
+    assert gcso.open_ece(probs[:, :-1], y, y < 0) == expected
+    assert gcso.open_ece(probs, y, y < 0, num_classes=3) == pytest.approx(0.6 * 0.3 + 0.4 * 0.85)
+    with pytest.raises(ValueError, match="num_classes is 4"):
+        gcso.open_ece(probs, y, y < 0, num_classes=4)
+
+
+def test_an_unknown_column_is_caught_with_no_known_row():
+    with pytest.raises(ValueError, match="num_classes=2"):
+        gcso.open_ece([[0.1, 0.1, 0.8]], [-1], [True])
+
+
+def test_a_last_column_that_cannot_mislead_needs_no_declaring():
+    assert gcso.open_ece([[0.7, 0.1, 0.2]], [0], [False]) == pytest.approx(0.3)  # it never wins
+    assert gcso.open_ece([[0.1, 0.2, 0.7]], [2], [False]) == pytest.approx(0.3)  # it has a label
+    assert gcso.open_ece([[0.1, 0.2, 0.4]], [0], [False]) == pytest.approx(0.4)  # one was cut off
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
+def test_single_columns_are_read(shape):
+    p, y, ood = (np.reshape(v, shape) for v in ([0.25, 0.75, 0.95], [1, 1, 1], [0, 0, 1]))
+    assert gcso.binary_ece(p, y) == pytest.approx((0.75 + 0.25 + 0.05) / 3)
+    assert gcso.ece(p, y) == pytest.approx((0.5 + 0.05) / 3)
+    assert gcso.ece([[0.75, 0.25], [0.25, 0.75], [0.05, 0.95]], y) == pytest.approx(0.55 / 3)
+    assert gcso.open_ece(p, y, ood) == pytest.approx((0.5 + 0.95) / 3)
+    assert gcso.noise_floor(p) == gcso.noise_floor([0.25, 0.75, 0.95])
+    assert metrics.binary_brier(p, y) == pytest.approx((0.75**2 + 0.25**2 + 0.05**2) / 3)
+    assert metrics.auroc(p, ood) == metrics.aupr(p, ood) == 1
+    with pytest.raises(ValueError, match="one column"):
+        gcso.open_ece(p, 0 * y, ood)
+    assert gcso.open_ece(p, 0 * y, ood, num_classes=1) == pytest.approx((0.75 + 0.25 + 0.95) / 3)
+
+
+def test_probabilities_that_were_rounded_over_many_classes_are_scored():
+    assert gcso.ece([[0.9] + [0.0] * 39], [0]) == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("seed", range(3))

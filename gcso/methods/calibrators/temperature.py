@@ -44,6 +44,7 @@ class TemperatureScaling(Calibrator):
 
     changes_predictions = False
     applies_to_changed_graph = True
+    uses_edges = False
 
     def _fit(self, z: Tensor, graph: Graph) -> None:
         self.temperature_ = fit_temperature(z[graph.val], graph.y[graph.val])
