@@ -14,6 +14,9 @@ from .methods.metrics import ece as ece
 from .methods.metrics import noise_floor as noise_floor
 from .methods.metrics import open_ece as open_ece
 from .methods.models.gcn import train_gcn as train_gcn
+from .methods.review.groups import describe_groups as describe_groups
+from .methods.review.groups import find_groups as find_groups
+from .methods.review.review import Review as Review
 from .methods.storage import load as load
 from .methods.structure.gcso import GCSO as GCSO
 from .own_graph.workflow import calibrate as calibrate

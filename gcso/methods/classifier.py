@@ -18,7 +18,7 @@ from gcso.methods.graph import Graph
 from gcso.methods.matrices import Dense, Matrix
 from gcso.methods.models.backbones import BACKBONES, TwoLayers, fit_two_layers
 from gcso.methods.models.gcn import GCN, GCNNetwork
-from gcso.methods.runtime import Device, resolve_device, seeded
+from gcso.methods.runtime import Device, predicting, resolve_device, seeded
 from gcso.methods.storage import Estimator, Part, on_device
 
 
@@ -117,6 +117,7 @@ class NodeClassifier(Estimator):
         logits = self.decision_function(data)
         return self.calibrator_.predict_proba(logits, data)
 
+    @predicting()
     def predict(self, data: Any) -> Tensor:
         """Each node's likeliest class, of shape (nodes,). K stands for "no known class".
 

@@ -1,5 +1,6 @@
 """Soft clusters of the embedding, found without any label. They let a linear score bend."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -21,17 +22,12 @@ class Clusters(Part):
     sizes: list[int]
 
     @staticmethod
-    def fit(embedded: Tensor) -> "Clusters":
-        """By spherical k-means, on a sample of the nodes."""
+    def fit(embedded: Tensor, sizes: Sequence[int] = SIZES) -> "Clusters":
+        """One clustering of each size, by spherical k-means on a sample of the nodes."""
         sample = F.normalize(embedded[torch.randperm(len(embedded))[:SAMPLE]])
-        starts = [sample[torch.randperm(len(sample))[:size]] for size in SIZES]
-        centres, sizes = torch.cat(starts), [len(start) for start in starts]
-        for _ in range(STEPS):  # all clusterings take each step together
-            closeness = matmul(centres, sample.T).split(sizes)
-            members = torch.cat([part == part.amax(0) for part in closeness]).float()
-            # The small remainder of the old centre keeps an empty cluster in its place.
-            centres = F.normalize(matmul(members, sample) + 1e-6 * centres)
-        return Clusters(centres, sizes)
+        starts = [sample[torch.randperm(len(sample))[:size]] for size in sizes]
+        found = [len(start) for start in starts]
+        return Clusters(refine(torch.cat(starts), sample, found), found)
 
     def transform(self, embedded: Tensor) -> Tensor:
         """(nodes, clusters): memberships that sum to 1, with an equal part in each clustering."""
@@ -39,3 +35,13 @@ class Clusters(Part):
         closeness = matmul(embedded, self.centres.T).mul_(SHARPNESS / length)
         memberships = [part.softmax(1) for part in closeness.split(self.sizes, 1)]
         return torch.cat(memberships, 1).div_(len(self.sizes))
+
+
+def refine(centres: Tensor, points: Tensor, sizes: list[int]) -> Tensor:
+    """Steps of spherical k-means, for several clusterings whose centres are stacked."""
+    for _ in range(STEPS):
+        closeness = matmul(centres, points.T).split(sizes)
+        members = torch.cat([part == part.amax(0) for part in closeness]).float()
+        # The small remainder of the old centre keeps an empty cluster in its place.
+        centres = F.normalize(matmul(members, points) + 1e-6 * centres)
+    return centres

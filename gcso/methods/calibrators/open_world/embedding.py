@@ -20,8 +20,9 @@ from gcso.methods.graph import Graph
 from gcso.methods.matrices import Matrix
 from gcso.methods.storage import Part
 
-# Principal components. Smoothing averages noise away, so the smoothed features can afford more.
-SMOOTHED_WIDTH, OWN_WIDTH, LINKS_WIDTH = 128, 64, 64
+# Principal components of the smoothed features. Smoothing averages noise away, so they can afford
+# more than the other two views, which get at most NARROW_WIDTH.
+WIDTH, NARROW_WIDTH = 128, 64
 # Each view's share of the variance at equal skill. The smoothed features hold most of the others.
 VARIANCES = {"smoothed": 1.0, "own": 0.3, "links": 0.5}
 LEAST_SKILL = 0.001  # relative to the best view's, so that no view vanishes
@@ -83,11 +84,11 @@ class Neighbourhoods(Part):
     some_edges: Tensor
 
     @staticmethod
-    def fit(graph: Graph) -> "Neighbourhoods":
+    def fit(graph: Graph, width: int = NARROW_WIDTH) -> "Neighbourhoods":
         unit, proper = typical_weight(graph), (~graph.loops).nonzero()[:, 0]
         checked, pattern = proper[:: 1 + len(proper) // CHECKED_EDGES], graph.adjacency.pattern
         some_edges = torch.stack([pattern.col[checked], pattern.row[checked]])
-        return Neighbourhoods(Projection.fit(rescaled(graph, unit), LINKS_WIDTH), unit, some_edges)
+        return Neighbourhoods(Projection.fit(rescaled(graph, unit), width), unit, some_edges)
 
     def transform(self, graph: Graph) -> Tensor:
         self._require_same_nodes(graph)
@@ -117,10 +118,14 @@ class Embedding(Part):
     centre: Tensor
 
     @staticmethod
-    def fit(graph: Graph, labels: Labels, use_edges: bool = True) -> tuple["Embedding", Embedded]:
+    def fit(
+        graph: Graph, labels: Labels, use_edges: bool = True, width: int = WIDTH
+    ) -> tuple["Embedding", Embedded]:
         """The embedding, and what `transform` gives on this graph."""
-        features = Projection.fit(graph.x, SMOOTHED_WIDTH) if graph.has_features else None
-        links = Neighbourhoods.fit(graph) if use_edges or not features else None
+        features = Projection.fit(graph.x, width) if graph.has_features else None
+        links = None
+        if use_edges or not features:
+            links = Neighbourhoods.fit(graph, min(width, NARROW_WIDTH))
         views = _views(graph, features, links)
 
         skills = {name: skill(view[labels.nodes], labels) for name, view in views.items()}
@@ -157,7 +162,7 @@ def _views(
     if features:
         own = features.transform(graph.x)
         views["smoothed"] = F.normalize(smooth(own, graph)) if links else own
-        views["own"] = own[:, :OWN_WIDTH]
+        views["own"] = own[:, :NARROW_WIDTH]
     if links:
         views["links"] = links.transform(graph)
     return views
