@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from gcso.methods.checks import require_no_softmax
 from gcso.methods.graph import Graph
+from gcso.methods.models.gcn import LR, PATIENCE, VALIDATE_EVERY, WEIGHT_DECAY
 from gcso.methods.models.training import adam, descend, train
 from gcso.methods.pyg import new_data
 from gcso.methods.runtime import seeded
@@ -22,7 +23,17 @@ _REMEDY = (
 
 
 class CustomBackbone:
-    """Trains a copy of `model` as the GCN is trained. The model itself is left as it was."""
+    """Trains a copy of `model` as the GCN is trained. The model itself is left as it was.
+
+    `fit`, `logits` and `local` mean what they do for `GCN`.
+
+    Args:
+        model: Called as `model(x, edge_index, edge_weight)`, or as `model(data)` if its `forward`
+            has one argument. It must return every node's logits, and use the edge weights.
+        graph: The graph, with its train and validation nodes.
+        seed: Fixes the weights to which the copy is reset, and its dropout.
+        epochs: The most epochs for each fit.
+    """
 
     def __init__(self, model: nn.Module, graph: Graph, seed: int, epochs: int) -> None:
         graph.require("train", "val")
@@ -31,7 +42,7 @@ class CustomBackbone:
         self.model = copy.deepcopy(model).to(graph.device, torch.float32).eval()
         self.arguments = inspect.signature(self.model.forward).parameters
         with seeded(seed, graph.device):
-            self._require_weights_matter()  # this also gives lazy layers their shapes
+            self._require_usable()  # its forward pass also gives lazy layers their shapes
             for module in self.model.modules():
                 if reset := getattr(module, "reset_parameters", None):
                     reset()
@@ -44,7 +55,8 @@ class CustomBackbone:
             return self.model(self.x, self.edge_index, edge_weight=weight)
         return self.model(self.x, self.edge_index, weight)
 
-    def _require_weights_matter(self) -> None:
+    def _require_usable(self) -> None:
+        """Raise unless the model gives logits, and they change with the edge weights."""
         weight = self.graph.adjacency.values
         try:
             before, after = self.logits(weight), self.logits(weight * torch.rand_like(weight))
@@ -61,9 +73,10 @@ class CustomBackbone:
         require_no_softmax(before, "The backbone")
 
     def fit(self, weight: Tensor) -> Tensor:
+        """Train on these edge weights, and return the validation nodes' logits."""
         graph, model = self.graph, self.model
         model.load_state_dict(self.start)
-        optimiser = adam([p for p in model.parameters() if p.requires_grad], 0.01, 5e-4)
+        optimiser = adam([p for p in model.parameters() if p.requires_grad], LR, WEIGHT_DECAY)
 
         def loss(nodes: Tensor, training: bool) -> Tensor:
             model.train(training)
@@ -75,16 +88,18 @@ class CustomBackbone:
                 lambda: loss(graph.val, training=False),
                 [*model.parameters(), *model.buffers()],
                 epochs=self.epochs,
-                patience=100,
-                every=5,
-                capture=False,
+                patience=PATIENCE,
+                every=VALIDATE_EVERY,
+                capture=False,  # the model may do anything, such as read values back
             )
         return self.logits(weight)[graph.val]
 
     @torch.no_grad()
     def logits(self, weight: Tensor) -> Tensor:
+        """Every node's logits under these edge weights."""
         self.model.eval()
         return self._forward(weight)
 
     def local(self, nodes: Tensor) -> Callable[[Tensor], Tensor]:
+        """The logits of `nodes` as a function of the edge weights, by a whole forward pass."""
         return lambda weight: self.logits(weight)[nodes]

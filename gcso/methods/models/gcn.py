@@ -21,6 +21,11 @@ from gcso.methods.matrices import Chain, Dense, Hop, Matrix, Sparse, dense_pays,
 from gcso.methods.models.training import Params, adam, dropout, survivors, train, uniform
 from gcso.methods.runtime import Device, resolve_device, seeded
 
+# The paper's settings.
+HIDDEN, DROPOUT, LR, WEIGHT_DECAY = 64, 0.5, 0.01, 5e-4
+# Ours, since the paper names no early stop. Both count epochs.
+PATIENCE, VALIDATE_EVERY = 100, 5
+
 
 class Layers(NamedTuple):
     """The constant factors of both layers, cut down to what some nodes' logits depend on."""
@@ -30,7 +35,17 @@ class Layers(NamedTuple):
 
 
 class Field:
-    """The two-hop receptive field of some nodes. It does not depend on the edge weights."""
+    """The two-hop receptive field of some nodes. It does not depend on the edge weights.
+
+    Args:
+        graph: The whole graph.
+        nodes: The nodes whose logits are wanted.
+        x: Features for every node, in place of the graph's own.
+
+    Attributes:
+        second: The edges into `nodes`, which the second layer uses.
+        first: The edges into their neighbours, which the first layer uses.
+    """
 
     def __init__(self, graph: Graph, nodes: Tensor, x: Matrix | None = None) -> None:
         self.graph, self.features = graph, x
@@ -47,6 +62,7 @@ class Field:
         return x
 
     def layers(self, a_hat: Tensor) -> Layers:
+        """The field's part of both layers, from the whole graph's normalised edge weights."""
         first, second = self.first.of(a_hat), fastest(self.second.of(a_hat))
         if isinstance(self.x, Dense):
             return Layers(Dense(first @ self.x.values), second)
@@ -64,6 +80,7 @@ def initial(inputs: int, hidden: int, outputs: int) -> Params:
 
 
 def forward(p: Params, layers: Layers, rate: float = 0.0) -> Tensor:
+    """The logits of a field's nodes, with dropout at this rate."""
     hidden = (layers.first @ p["w1"]).add_(p["b1"]).relu_()
     return torch.addmm(p["b2"], layers.second @ dropout(hidden, rate), p["w2"])
 
@@ -88,7 +105,9 @@ class GCNNetwork(nn.Module):
         >>> logits = network(graph.x, graph.adjacency)
     """
 
-    def __init__(self, features: int, classes: int, hidden: int = 64, dropout: float = 0.5) -> None:
+    def __init__(
+        self, features: int, classes: int, hidden: int = HIDDEN, dropout: float = DROPOUT
+    ) -> None:
         super().__init__()
         start = initial(features, hidden, classes)
         self.w1, self.b1 = nn.Parameter(start["w1"]), nn.Parameter(start["b1"])
@@ -108,51 +127,79 @@ class GCNNetwork(nn.Module):
 
 
 def gradients(p: Params, layers: Layers, onehot: Tensor, rate: float, gamma: float) -> Params:
-    """The gradient of −mean (1 + γ p_y) ln p_y, which is the NLL if γ = 0 and else GCL's loss.
+    """What autograd would give for the loss −mean (1 + γ p_y) ln p_y of `forward`'s logits.
 
-    It is written out because, on a field this small, autograd costs more than the arithmetic.
+    That loss is the NLL if γ = 0, and otherwise GCL's. A field is so small that autograd's
+    bookkeeping is a large part of an epoch, so the chain rule is written out. `d_a` is ∂loss/∂a.
     """
+    # The forward pass. Dropout's scale is applied to the logits, which are fewer.
     hidden = (layers.first @ p["w1"]).add_(p["b1"]).relu_()
-    keep, scale = survivors(hidden, rate)
-    pooled = layers.second @ hidden.mul_(keep)
+    mask, scale = survivors(hidden, rate)
+    kept = hidden.mul_(mask)
+    pooled = layers.second @ kept
     probs = torch.addmm(p["b2"], pooled, p["w2"], alpha=scale).softmax(1)
 
+    # The NLL's gradient. GCL multiplies each node's by 1 + γ p_y (1 + ln p_y).
     d_logits = (probs - onehot).div_(len(onehot))
     if gamma:
         p_y = (probs * onehot).sum(1, keepdim=True)
         d_logits *= 1 + gamma * (p_y + p_y.xlogy(p_y))
-    d_scaled = d_logits * scale
-    d_hidden = (layers.second.T @ (d_scaled @ p["w2"].T)).mul_(hidden.sign_())
+
+    # Back through the second layer. ReLU and dropout pass a gradient only where `kept` is positive.
+    d_product = d_logits * scale
+    d_pooled = d_product @ p["w2"].T
+    d_first_layer = (layers.second.T @ d_pooled).mul_(kept.sign_())
     return {
-        "w1": layers.first.T @ d_hidden,
-        "b1": d_hidden.sum(0),
-        "w2": pooled.T @ d_scaled,
+        "w1": layers.first.T @ d_first_layer,
+        "b1": d_first_layer.sum(0),
+        "w2": pooled.T @ d_product,
         "b2": d_logits.sum(0),
     }
 
 
 @dataclass(eq=False)
 class GCN:
-    """A GCN for one graph, which can be retrained on any weights for that graph's edges.
+    """Trains a `GCNNetwork` on one graph, as often as needed, under any weights for its edges.
 
-    Every fit starts from the same weights and random stream. With `patience=None` it runs all
-    epochs and keeps the last weights. Each fit leaves a new `GCNNetwork` in `network`, frozen
-    and in evaluation mode.
+    Every fit starts from the same weights and random stream. Edge weights have shape (E,), in the
+    order of `graph.edge_index`.
+
+    Args:
+        graph: The graph, with its train and validation nodes.
+        seed: Fixes the first weights and the dropout.
+        epochs: The most epochs to run.
+        patience: Stop this many epochs after the best validation NLL, and keep that epoch's
+            weights. If None, run all epochs and keep the last weights.
+        hidden: The width of the hidden layer.
+        dropout: The share of it that is dropped in training.
+        lr: Adam's learning rate.
+        weight_decay: Adam's L2 term.
+        gamma: γ of the graph calibration loss, −(1 + γ p_y) ln p_y. At 0 that is the NLL.
+
+    Attributes:
+        network: The latest fit's `GCNNetwork`, frozen and in evaluation mode.
+
+    Example:
+        >>> model = GCN(graph, seed=0)
+        >>> val_logits = model.fit(graph.adjacency.values)
+        >>> logits = model.network(graph.x, graph.adjacency)
     """
 
     graph: Graph
     seed: int = 0
     epochs: int = 600
-    patience: float | None = 100
-    hidden: int = 64
-    dropout: float = 0.5
-    lr: float = 0.01
-    weight_decay: float = 5e-4
+    patience: float | None = PATIENCE
+    hidden: int = HIDDEN
+    dropout: float = DROPOUT
+    lr: float = LR
+    weight_decay: float = WEIGHT_DECAY
     gamma: float = 0.0
 
     def __post_init__(self) -> None:
         graph = self.graph
-        graph.require(*(["train"] if self.patience is None else ["train", "val"]))
+        graph.require("train")
+        if self.patience is not None:
+            graph.require("val")
         self.train_field, self.val_field = Field(graph, graph.train), Field(graph, graph.val)
         self.onehot = F.one_hot(graph.y[graph.train], graph.num_classes).float()
         with seeded(self.seed, graph.device):
@@ -188,7 +235,7 @@ class GCN:
                 p.values(),
                 epochs=self.epochs,
                 patience=self.patience or math.inf,
-                every=5,
+                every=VALIDATE_EVERY,
             )
         return forward(p, on_val)
 
@@ -209,6 +256,7 @@ class GCN:
             scale = inverse_root_degree(self.graph.adjacency.with_values(weight))[:, None]
 
             def propagate(hop: Hop, h: Tensor) -> Tensor:
+                """D^-1/2 A D^-1/2 h. There are fewer nodes to scale than edges."""
                 summed = hop.of(weight) @ (h * scale.index_select(0, hop.sources))
                 return summed * scale.index_select(0, hop.targets)
 
@@ -223,15 +271,32 @@ def train_gcn(
     seed: int = 0,
     *,
     epochs: int = 600,
-    patience: float | None = 100,
+    patience: float | None = PATIENCE,
     gamma: float = 0.0,
     device: Device = "auto",
 ) -> Tensor:
-    """Train the paper's GCN on `data`, and return every node's logits on the CPU.
+    """Train the paper's GCN, Z = Â · dropout(ReLU(Â X W₁ + b₁)) · W₂ + b₂.
 
-    `gamma` above 0 trains with the graph calibration loss (GCL; Wang, Yang and Cheng, 2022).
+    Args:
+        data: A graph with `x`, `edge_index`, `y`, `train_mask` and `val_mask`, and perhaps
+            `edge_weight`.
+        seed: Fixes the first weights and the dropout.
+        epochs: The most epochs to run.
+        patience: Stop this many epochs after the best validation NLL, and keep that epoch's
+            weights. If None, run all epochs and keep the last weights; no `val_mask` is needed.
+        gamma: Above 0, train with the graph calibration loss −(1 + γ p_y) ln p_y in place of the
+            NLL (GCL; Wang, Yang and Cheng, 2022).
+        device: "auto", "cpu", "cuda" or "cuda:1".
+
+    Returns:
+        Every node's logits, of shape (N, K), on the CPU.
+
+    Example:
+        >>> probs = gcso.train_gcn(data, seed=0).softmax(1)
     """
-    graph = Graph(data, resolve_device(device))
-    model = GCN(graph, seed, epochs, patience, gamma=gamma)
-    model.fit(graph.adjacency.values)
-    return model.logits(graph.adjacency.values).cpu()
+    device = resolve_device(device)
+    with seeded(seed, device):
+        graph = Graph(data, device)
+        model = GCN(graph, seed, epochs, patience, gamma=gamma)
+        model.fit(graph.adjacency.values)
+        return model.logits(graph.adjacency.values).cpu()

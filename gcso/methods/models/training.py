@@ -11,6 +11,8 @@ from gcso.methods.runtime import Captured
 
 Params = dict[str, Tensor]
 
+BYTE_VALUES = 256  # dropout draws one random byte per entry
+
 
 def train(
     step: Callable[[], None],
@@ -24,13 +26,25 @@ def train(
 ) -> float:
     """Call `step` once per epoch, and leave `state` as it was at the lowest validation loss.
 
-    The loss is checked every `every` epochs, and training stops `patience` epochs after its
-    lowest value, which is returned. With no `validate`, the last state stays. On a GPU, the
-    epochs between two checks run as one CUDA graph, unless `capture` is off.
+    Args:
+        step: One epoch, which changes `state` in place.
+        validate: Gives the validation loss. If None, all epochs run and the last state stays.
+        state: The tensors to keep and restore, such as a model's parameters and buffers.
+        epochs: The most epochs to run.
+        patience: Training stops this many epochs after the lowest loss.
+        every: The number of epochs between two checks of the loss.
+        capture: On a GPU, replay the epochs between two checks as one CUDA graph. Turn it off if
+            `step` or `validate` reads values back to the host, or has shapes that change.
+
+    Returns:
+        The lowest validation loss, or infinity if there is no `validate`.
+
+    Example:
+        >>> train(lambda: descend(optimiser, loss()), val_loss, model.parameters(), epochs=200)
     """
     require_at_least(1, epochs=epochs)
     tensors = [tensor.detach() for tensor in state]
-    loss = tensors[0].new_zeros(())
+    loss = tensors[0].new_zeros(())  # a CUDA graph can give a result only by writing it in place
 
     def advance(count: int = every) -> None:
         for _ in range(count):
@@ -39,29 +53,34 @@ def train(
             with torch.no_grad():
                 loss.copy_(validate())
 
-    block = Captured(advance, loss.device, "training") if capture else advance
+    advance_to_next_check = Captured(advance, loss.device, "training") if capture else advance
     best, best_loss, best_epoch = [tensor.clone() for tensor in tensors], math.inf, 0
     for done in range(0, epochs, every):
         if done + every <= epochs:
-            block()
+            advance_to_next_check()
         else:
             advance(epochs - done)
         if not validate:
             continue
         if (value := float(loss)) < best_loss:
             best_loss, best_epoch = value, done
-            torch._foreach_copy_(best, tensors)
+            _copy(tensors, into=best)
         elif done - best_epoch >= patience:
             break
     if validate:
         if best_loss == math.inf:
             raise ValueError("Training diverged: the validation loss was never finite.")
-        torch._foreach_copy_(tensors, best)
+        _copy(best, into=tensors)
     return best_loss
 
 
+def _copy(tensors: list[Tensor], into: list[Tensor]) -> None:
+    for tensor, destination in zip(tensors, into, strict=True):
+        destination.copy_(tensor)
+
+
 def adam(params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> torch.optim.Adam:
-    """Adam with its coupled L2 term, in one kernel."""
+    """torch's Adam in its fused form, which a CUDA graph can capture."""
     params = list(params)
     return torch.optim.Adam(
         params, lr, weight_decay=weight_decay, fused=True, capturable=params[0].is_cuda
@@ -69,28 +88,28 @@ def adam(params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> torc
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    """One step on `loss`, which touches the optimiser's parameters and no others."""
-    params = optimiser.param_groups[0]["params"]
-    for param, grad in zip(
-        params, torch.autograd.grad(loss, params, allow_unused=True), strict=True
-    ):
-        param.grad = grad if grad is None else grad.contiguous()
+    """One step on `loss`. Only the optimiser's own parameters get a gradient."""
+    optimiser.zero_grad()
+    loss.backward(inputs=[param for group in optimiser.param_groups for param in group["params"]])
     optimiser.step()
 
 
 def survivors(like: Tensor, rate: float) -> tuple[Tensor, float]:
-    """A 0/1 dropout mask, and the scale that restores the mean.
+    """A 0/1 dropout mask of the shape of `like`, and the scale that restores the mean.
 
-    Each entry costs one random byte, some twenty times less than `F.dropout` spends on a CPU.
-    The rate is thereby rounded to a multiple of 1/256.
+    On a CPU, the random draws are most of the cost of `F.dropout`. Here one 64-bit draw serves
+    eight entries, a byte each, so the rate is rounded to a multiple of 1/256.
     """
-    threshold = min(round(256 * rate), 255)
-    words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device)
-    random_bytes = words.random_(-(2**63), None).view(torch.uint8)[: like.numel()]
-    return random_bytes.view(like.shape).float().ge_(threshold), 256 / (256 - threshold)
+    dropped_values = min(round(BYTE_VALUES * rate), BYTE_VALUES - 1)
+    words = torch.empty(math.ceil(like.numel() / 8), dtype=torch.int64, device=like.device)
+    words.random_(-(2**63), None)  # all 64 bits
+    random_bytes = words.view(torch.uint8)[: like.numel()].view(like.shape)
+    mask = random_bytes.float().ge_(dropped_values)
+    return mask, BYTE_VALUES / (BYTE_VALUES - dropped_values)
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
+    """`F.dropout(x, rate)`, with the cheaper mask of `survivors`."""
     if not rate:
         return x
     mask, scale = survivors(x, rate)
@@ -109,6 +128,7 @@ def uniform(fan: float, *shape: int) -> Tensor:
 
 
 def glorot(*shape: int) -> Tensor:
+    """Draws from U(±√(6 / (inputs + outputs))), which are the last two dimensions."""
     return uniform((shape[-2] + shape[-1]) / 6, *shape)
 
 
@@ -118,4 +138,5 @@ def learnable(device: torch.device, **params: Tensor) -> Params:
 
 
 def frozen(params: Params, device: torch.device | str = "cpu") -> Params:
+    """The parameters on that device, cut off from autograd."""
     return {name: value.detach().to(device) for name, value in params.items()}
