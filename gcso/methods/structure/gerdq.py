@@ -11,68 +11,122 @@ from gcso.methods.graph import Graph
 from gcso.methods.models.gcn import GCN
 from gcso.methods.models.training import adam, descend
 from gcso.methods.runtime import Device, resolve_device, seeded
-from gcso.methods.structure.learning import Replay, Target, Transitions, Wide, over_edges
+from gcso.methods.structure.learning import CAPACITY, Replay, Target, Transitions, bellman_target
+from gcso.methods.structure.states import StateLayer, States, over_edges, states_are_sparse
 
-BATCH, BATCHES = 32, 32
+KEEP = 1  # the action that keeps an edge's weight; action 0 lowers it
+
+# The settings of the authors' code.
+STARTS = 10  # labelled nodes from which an episode's walk sets out
+STEPS, EDGES_PER_STEP = 32, 32
+FIRST_WIDTH, SECOND_WIDTH = 128, 32
+LR, DISCOUNT = 5e-4, 0.95
+RANDOM_AT_FIRST = 64  # transitions that are collected before Q chooses any action
+# The chance of a random step falls from the first to the last, by a factor e in so many steps.
+FIRST_EXPLORATION, LAST_EXPLORATION, EXPLORATION_STEPS = 0.9, 0.05, 32
+
+
+class QNetwork(nn.Module):
+    """Q(s, ·): from states of shape (batch, features) to the values of both actions."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.first = StateLayer(features, FIRST_WIDTH)
+        self.head = nn.Sequential(
+            nn.ReLU(), nn.Linear(FIRST_WIDTH, SECOND_WIDTH), nn.ReLU(), nn.Linear(SECOND_WIDTH, 2)
+        )
+
+    def forward(self, state: States) -> Tensor:
+        return self.head(self.first(state))
 
 
 class QLearner:
-    """Action 0 lowers an edge's weight, and action 1 keeps it."""
+    """Deep Q-learning (Mnih et al., 2013), with a target network and ε-greedy exploration."""
 
     def __init__(self, features: int, device: torch.device) -> None:
-        self.first = Wide(features, 128)
-        self.head = nn.Sequential(nn.ReLU(), nn.Linear(128, 32), nn.ReLU(), nn.Linear(32, 2))
-        self.q = nn.Sequential(self.first, self.head).to(device)
-        self.slow, self.optimiser = Target(self.q), adam(self.q.parameters(), 5e-4)
-        self.batches = 0
+        self.q = QNetwork(features).to(device)
+        self.slow_q, self.optimiser = Target(self.q), adam(self.q.parameters(), LR)
+        self.steps = 0
 
     @torch.no_grad()
     def act(self, state: Tensor, seen: int) -> Tensor:
-        explore = 0.05 + 0.85 * math.exp(-self.batches / 32)
-        self.batches += 1
-        if seen < 64 or torch.rand(()) < explore:
+        """Actions that are all random or all greedy, after `seen` transitions."""
+        decay = math.exp(-self.steps / EXPLORATION_STEPS)
+        exploration = LAST_EXPLORATION + (FIRST_EXPLORATION - LAST_EXPLORATION) * decay
+        self.steps += 1
+        if seen < RANDOM_AT_FIRST or torch.rand(()) < exploration:
             return torch.randint(2, (len(state),), device=state.device)
         return self.q(state).argmax(1)
 
-    def update(self, batch: Transitions) -> None:
-        y = batch.reward + 0.95 * batch.alive * self.slow(batch.next_state).amax(1)
-        chosen = self.q(batch.state).gather(1, batch.action.long()[:, None])[:, 0]
-        descend(self.optimiser, F.mse_loss(chosen, y))
-        self.slow.follow()
+    def update(self, batch: Transitions[States]) -> None:
+        y = bellman_target(batch, self.slow_q(batch.next_state).amax(1), DISCOUNT)
+        stored_value = self.q(batch.state).gather(1, batch.action.long()[:, None])[:, 0]
+        descend(self.optimiser, F.mse_loss(stored_value, y))
+        self.slow_q.follow()
 
     @torch.no_grad()
     def greedy(self, graph: Graph) -> Tensor:
-        projected = (graph.x @ self.first.weight).add_(self.first.bias)
-        return over_edges(graph, projected, lambda h: self.head(h).argmax(1))
+        """The best action for every edge."""
+        projected = (graph.x @ self.q.first.weight).add_(self.q.first.bias)
+        return over_edges(graph, projected, lambda h: self.q.head(h).argmax(1))
 
 
 def walk(graph: Graph, starts: Tensor, limit: int) -> Tensor:
     """Depth first from each start u: its edge with a neighbour v, then v's other edges."""
-    ptr, source = (part.cpu() for part in (graph.adjacency.pattern.ptr, graph.edge_index[0]))
-    listed: list[int] = []
+    ptr, source = graph.adjacency.pattern.ptr.cpu(), graph.adjacency.pattern.col.cpu()
 
-    def edges_of(node: int, but: int) -> list[tuple[int, int]]:
+    def edges_into(node: int, but_from: int) -> list[tuple[int, int]]:
+        """Each edge's position and its source, without the self-loop."""
         first, last = ptr[node : node + 2].tolist()
-        ends = enumerate(source[first:last].tolist(), first)
-        return [(edge, other) for edge, other in ends if other not in (node, but)]
+        edges = enumerate(source[first:last].tolist(), first)
+        return [(edge, other) for edge, other in edges if other not in (node, but_from)]
 
+    listed: list[int] = []
     for u in starts.tolist():
-        for edge, v in edges_of(u, but=u):
+        for edge, v in edges_into(u, but_from=u):
             if len(listed) < limit:
-                listed += [edge, *(far for far, _ in edges_of(v, but=u))]
+                listed.append(edge)
+                listed += [far_edge for far_edge, _ in edges_into(v, but_from=u)]
     return torch.tensor(listed[:limit], dtype=torch.long, device=graph.device)
 
 
 def judges(graph: Graph, edges: Tensor) -> Tensor:
     """(edges, labelled nodes): each row averages over the labelled nodes in N[u] ∪ N[v]."""
-    pattern = graph.adjacency.pattern
-    column = torch.full((graph.num_nodes,), -1, device=graph.device)
-    column[graph.labelled] = torch.arange(len(graph.labelled), device=graph.device)
-    near = torch.zeros(len(edges), len(graph.labelled) + 1, device=graph.device)
+    labelled = len(graph.labelled)
+    column = torch.full((graph.num_nodes,), labelled, device=graph.device)  # a spare column
+    column[graph.labelled] = torch.arange(labelled, device=graph.device)
+    near = torch.zeros(len(edges), labelled + 1, device=graph.device)
     for ends in graph.edge_index[:, edges]:
-        rows, _ = pattern.take(ends)
-        near[rows.row, column[rows.col]] = 1  # unlabelled nodes land in the spare last column
-    return F.normalize(near[:, :-1], p=1)
+        neighbours, _ = graph.adjacency.pattern.take(ends)
+        near[neighbours.row, column[neighbours.col]] = 1
+    return F.normalize(near[:, :labelled], p=1)
+
+
+def _weigh(graph: Graph, action: Tensor, low: float, edges: Tensor | slice = slice(None)) -> Tensor:
+    """These edges' weights after their actions. A self-loop is never lowered."""
+    kept = (action == KEEP) | graph.loops[edges]
+    return graph.adjacency.values[edges] * torch.where(kept, 1.0, low)
+
+
+def _play(backbone: GCN, agent: QLearner, replay: Replay, weight: Tensor, low: float) -> None:
+    """One episode. An edge's reward is the backbone's accuracy on the labelled nodes near it."""
+    graph, weight = backbone.graph, weight.clone()
+    starts = graph.labelled.cpu()[torch.randperm(len(graph.labelled))[:STARTS]]
+    edges = walk(graph, starts, STEPS * EDGES_PER_STEP)
+    u, v = graph.edge_index[:, edges]
+    states = graph.x.take(u).dense().add_(graph.x.take(v).dense()).div_(2)
+    mean_nearby, logits_under = judges(graph, edges), backbone.local(graph.labelled)
+
+    for now in torch.arange(len(edges), device=graph.device).split(EDGES_PER_STEP):
+        state = states.index_select(0, now)
+        action = agent.act(state, replay.seen)
+        weight[edges[now]] = _weigh(graph, action, low, edges[now])
+        correct = logits_under(weight).argmax(1) == graph.y[graph.labelled]
+        reward = mean_nearby[now] @ correct.float()
+
+        after = now + EDGES_PER_STEP  # an edge is followed by the one in its place in the next step
+        following = states.index_select(0, after.clamp(max=len(edges) - 1))
+        replay.add(Transitions(state, action, reward, following, alive=after < len(edges)))
 
 
 def gerdq(
@@ -84,38 +138,39 @@ def gerdq(
     epochs: int = 400,
     device: Device = "auto",
 ) -> Tensor:
-    """The edge weights of the episode with the lowest validation NLL."""
-    graph = Graph(data, resolve_device(device))
-    given, y = graph.adjacency.values, graph.y[graph.labelled]
-    backbone = GCN(graph, seed, epochs, patience=None)
+    """Learn which edges to lower. An edge's state is the mean of its two ends' features.
 
-    def weigh(action: Tensor, edges: Tensor | slice = slice(None)) -> Tensor:
-        return given[edges] * torch.where((action == 1) | graph.loops[edges], 1.0, low)
+    Args:
+        data: A graph with `x`, `edge_index`, `y`, `train_mask` and `val_mask`.
+        seed: Fixes every random draw.
+        low: The factor by which a lowered edge's weight is multiplied.
+        episodes: Each one walks along some edges, then weights them all and retrains the GCN.
+        epochs: For each fit of the GCN, which keeps its last weights.
+        device: "auto", "cpu", "cuda" or "cuda:1".
 
-    def play(weight: Tensor) -> None:
-        starts = graph.labelled.cpu()[torch.randperm(len(y))[:10]]
-        edges = walk(graph, starts, BATCH * BATCHES)
-        u, v = graph.edge_index[:, edges]
-        states = graph.x.take(u).dense().add(graph.x.take(v).dense()).div_(2)
-        average, logits_under = judges(graph, edges), backbone.local(graph.labelled)
-        for slots in torch.arange(len(edges), device=graph.device).split(BATCH):
-            action = agent.act(states[slots], replay.seen)
-            weight[edges[slots]] = weigh(action, edges[slots])
-            reward = average[slots] @ (logits_under(weight).argmax(1) == y).float()
-            after = slots + BATCH  # the same slot of the next batch
-            following = states[after.clamp(max=len(edges) - 1)]
-            replay.add(Transitions(states[slots], action, reward, following, after < len(edges)))
+    Returns:
+        The weights of the episode with the lowest validation NLL, in `Graph.edge_index`'s order.
 
-    with seeded(seed, graph.device):
-        agent = QLearner(graph.x.shape[1], graph.device)
-        replay = Replay(agent.update, graph.x.shape[1], 10_000, graph.device)
-        weight, best, lowest = given, given, math.inf
+    Example:
+        >>> edge_weight = gerdq(data, seed=0, low=0.4)
+    """
+    device = resolve_device(device)
+    with seeded(seed, device):
+        graph = Graph(data, device)
+        backbone, features = GCN(graph, seed, epochs, patience=None), graph.x.shape[1]
+        agent = QLearner(features, device)
+        blank = torch.zeros(features) if states_are_sparse(graph) else None
+        replay = Replay(agent.update, features, CAPACITY, device, blank)
+
+        weight = graph.adjacency.values
         val_logits = backbone.fit(weight)
+        best, lowest_nll = weight, math.inf
         for _ in range(episodes):
-            play(weight.clone())
-            previous, weight = weight, weigh(agent.greedy(graph))
+            _play(backbone, agent, replay, weight, low)
+            previous, weight = weight, _weigh(graph, agent.greedy(graph), low)
             if not torch.equal(weight, previous):  # equal weights would give an equal fit
                 val_logits = backbone.fit(weight)
-            if (nll := float(F.cross_entropy(val_logits, graph.y[graph.val]))) < lowest:
-                best, lowest = weight, nll
-    return best.cpu()
+            nll = float(F.cross_entropy(val_logits, graph.y[graph.val]))
+            if nll < lowest_nll:
+                best, lowest_nll = weight, nll
+        return best.cpu()

@@ -1,97 +1,105 @@
-"""What both reinforcement learners need: replay, target networks, and a pass over all edges."""
+"""What both reinforcement learners need: a replay buffer, and target networks."""
 
 import copy
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from gcso.methods.graph import Graph
-from gcso.methods.matrices import matmul, pair_sums
-from gcso.methods.models.training import uniform
 from gcso.methods.runtime import Captured
+from gcso.methods.structure.states import DenseStore, SparseStore, States
+
+# The paper gives the buffer's size. The other three are those of the authors' code.
+CAPACITY = 10_000
+BATCH_SIZE = 64
+WARM_UP = 320  # transitions that are collected before the first update
+TARGET_RATE = 0.001
+
+StatesT = TypeVar("StatesT", bound=States, covariant=True)
 
 
-class Transitions(NamedTuple):
+class Transitions(NamedTuple, Generic[StatesT]):
     """One row per transition."""
 
-    state: Tensor
+    state: StatesT
     action: Tensor
     reward: Tensor
-    next_state: Tensor
+    next_state: StatesT
     alive: Tensor  # 0 if the trajectory ends here, else 1
 
 
+def bellman_target(batch: Transitions[States], future: Tensor, discount: float) -> Tensor:
+    """y = r + γ Q(s′, a′), where `future` is Q(s′, a′). A trajectory's last step has no future."""
+    return batch.reward + discount * batch.alive * future
+
+
 class Replay:
-    """The latest transitions. From the 320th on, each addition has `update` learn from 64."""
+    """The latest transitions. After the warm-up, each addition is followed by one update.
+
+    Args:
+        update: Learns from a batch of transitions, drawn with replacement.
+        features: The width of a state.
+        capacity: How many transitions are kept. Newer ones overwrite the oldest.
+        device: Where they are kept.
+        blank: If given, states are kept as their sparse differences from this one, on the CPU.
+    """
 
     def __init__(
         self,
-        update: Callable[[Transitions], None],
+        update: Callable[[Transitions[States]], None],
         features: int,
         capacity: int,
         device: torch.device,
+        blank: Tensor | None = None,
     ) -> None:
-        shapes = [(capacity, features), (capacity,), (capacity,), (capacity, features), (capacity,)]
-        self.rows = rows = Transitions(*(torch.empty(shape, device=device) for shape in shapes))
-        self.capacity, self.seen = capacity, 0
-        self.size = size = torch.zeros((), dtype=torch.long, device=device)
+        states, next_states = (
+            DenseStore(capacity, features, device) if blank is None else SparseStore(blank)
+            for _ in range(2)
+        )
+        outcomes = torch.empty(3, capacity, device=device)  # action, reward and alive
+        size = torch.zeros(
+            (), dtype=torch.long, device=device
+        )  # a tensor, for a CUDA graph to read
 
         def learn() -> None:
-            chosen = torch.randint(2**40, (64,), device=device) % size
-            update(Transitions(*(column.index_select(0, chosen) for column in rows)))
+            slots = torch.randint(2**40, (BATCH_SIZE,), device=device) % size  # uniform below size
+            action, reward, alive = outcomes.index_select(1, slots)
+            update(Transitions(states.take(slots), action, reward, next_states.take(slots), alive))
 
+        self.states, self.next_states, self.outcomes = states, next_states, outcomes
+        self.size, self.capacity, self.seen = size, capacity, 0
         self.learn = Captured(learn, device, "agent")
 
-    def add(self, batch: Transitions) -> None:
+    def add(self, batch: Transitions[Tensor]) -> None:
+        """Store at most `capacity` transitions, and then learn."""
         count = len(batch.state)
         slots = torch.arange(self.seen, self.seen + count, device=self.size.device) % self.capacity
-        for column, values in zip(self.rows, batch, strict=True):
-            column.index_copy_(0, slots, values.float())
+        self.states.put(slots, batch.state)
+        self.next_states.put(slots, batch.next_state)
+        outcomes = [batch.action.float(), batch.reward.float(), batch.alive.float()]
+        self.outcomes.index_copy_(1, slots, torch.stack(outcomes))
         self.seen += count
         self.size.fill_(min(self.seen, self.capacity))
-        if self.seen >= 320:
+        if self.seen >= WARM_UP:
             self.learn()
 
 
 class Target:
-    """A slow copy of a network, for the right-hand side of the Bellman equation."""
+    """A slow copy of a network, for the right-hand side of the Bellman equation.
 
-    def __init__(self, network: nn.Module, rate: float = 0.001) -> None:
-        self.network, self.rate = copy.deepcopy(network).requires_grad_(False), rate
-        self.slow: list[Tensor] = list(self.network.parameters())
-        self.fast = [param.detach() for param in network.parameters()]
+    The copy is in training mode, so that its batch norm uses each batch's own statistics.
+    """
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
+    def __init__(self, network: nn.Module) -> None:
+        self.network = copy.deepcopy(network).requires_grad_(False).train()
+        self.pairs = list(zip(self.network.parameters(), network.parameters(), strict=True))
+
+    def __call__(self, *inputs: States) -> Tensor:
         return self.network(*inputs)
 
+    @torch.no_grad()
     def follow(self) -> None:
-        torch._foreach_lerp_(self.slow, self.fast, self.rate)
-
-
-class Wide(nn.Module):
-    """The linear layer that reads a state, where nearly all of an agent's arithmetic is."""
-
-    def __init__(self, features: int, width: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(uniform(features, features, width))
-        self.bias = nn.Parameter(uniform(features, width))
-
-    def forward(self, state: Tensor) -> Tensor:
-        return matmul(state, self.weight) + self.bias
-
-
-@torch.no_grad()
-def over_edges(graph: Graph, projected: Tensor, head: Callable[[Tensor], Tensor]) -> Tensor:
-    """head((projected[u] + projected[v]) / 2) for each edge, the same in both directions.
-
-    An edge's state is the mean of its ends' features. A first layer is affine, so it can be
-    applied to the nodes, and no edges × features matrix is needed.
-    """
-    once = graph.once.nonzero()[:, 0]
-    chunks = graph.edge_index[:, once].split(2**17 if graph.device.type == "cuda" else 2**10, 1)
-    values = torch.cat([head(pair_sums(u, v, len(projected), 0.5) @ projected) for u, v in chunks])
-    out = values.new_empty(len(graph.reverse))
-    out[once] = out[graph.reverse[once]] = values
-    return out
+        """θ′ ← θ′ + τ (θ − θ′)."""
+        for slow, fast in self.pairs:
+            slow.lerp_(fast, TARGET_RATE)

@@ -1,18 +1,26 @@
 """GCSO's decision process (section 5.1): re-weight the edges around target nodes, one by one."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from gcso.methods import metrics
 from gcso.methods.graph import Graph
-from gcso.methods.matrices import Dense
 from gcso.methods.models.training import entropy
 from gcso.methods.structure.learning import Transitions
+from gcso.methods.structure.states import Standardiser
+
+# The paper leaves these two open, so they are those of the authors' code.
+NOISE_DECAY = 0.75  # d in Eq. 8
+CALIBRATED_WITHIN = 0.015  # in Eq. 7, accuracy "equals" confidence if it is this close
+
+# Given some nodes, a function from all the edge weights to those nodes' logits.
+LocalLogits = Callable[[Tensor], Callable[[Tensor], Tensor]]
 
 
 def discrepancy(z_1: Tensor, z_2: Tensor, z_u: Tensor) -> Tensor:
@@ -25,9 +33,9 @@ def next_state(state: Tensor, edge_feature: Tensor, blend: float) -> Tensor:
     return state.lerp(edge_feature, blend)
 
 
-def noise_bound(t: int, total: int, initial: float, decay: float = 0.75) -> float:
+def noise_bound(t: int, total: int, initial: float) -> float:
     """Eq. 8: ε₀ (1 + t/T)^−d."""
-    return initial * (1 + t / total) ** -decay
+    return initial * (1 + t / total) ** -NOISE_DECAY
 
 
 @dataclass
@@ -36,61 +44,64 @@ class Reward:
 
     For a wrong prediction α = 1. For a right one, α is +1 if the validation nodes in its
     confidence bin are over-confident, −1 if they are under-confident, and otherwise 0.
+
+    Args:
+        alpha: α for a right prediction in each bin, from `Reward.signs`.
+        indicator: Whether the first term counts.
+        entropy: Whether the second term counts.
     """
 
-    alpha: Tensor  # per bin
+    alpha: Tensor
     indicator: bool = True
     entropy: bool = True
 
     @staticmethod
-    def signs(val_logits: Tensor, y_val: Tensor, tolerance: float = 0.015) -> Tensor:
+    def signs(val_logits: Tensor, y_val: Tensor) -> Tensor:
+        """α for each confidence bin."""
         bins = metrics.reliability(*metrics.top_label(val_logits.softmax(1), y_val))
-        gap = torch.from_numpy(bins.forecast - bins.observed).to(val_logits)
-        return gap.sign() * (gap.abs() > tolerance)
+        overconfidence = torch.from_numpy(bins.forecast - bins.observed).to(val_logits)
+        return overconfidence.sign() * (overconfidence.abs() > CALIBRATED_WITHIN)
 
     def __call__(self, logits: Tensor, y: Tensor) -> Tensor:
         confidence, predicted = logits.softmax(1).max(1)
         correct, bins = predicted == y, len(self.alpha)
-        alpha = self.alpha[(confidence * bins).ceil().long().clamp_(1, bins) - 1].where(correct, 1)
-        h = entropy(logits) / np.log(logits.shape[1])
+        bin_index = (confidence * bins).ceil().long().clamp_(1, bins) - 1
+        alpha = torch.where(correct, self.alpha[bin_index], 1)
+        h = entropy(logits) / math.log(logits.shape[1])
         return self.indicator * correct + self.entropy * alpha * h
 
 
-class Standardiser(NamedTuple):
-    """The agent reads features with mean 0 and variance 1 over the nodes."""
-
-    mean: Tensor
-    scale: Tensor
-
-    @staticmethod
-    def of(graph: Graph) -> "Standardiser":
-        x = graph.x
-        if isinstance(x, Dense):
-            variance, mean = torch.var_mean(x.values, 0, correction=0)
-        else:
-            mean = x.T.pattern.sum(x.T.values) / graph.num_nodes
-            variance = x.T.pattern.sum(x.T.values.square()) / graph.num_nodes - mean.square()
-        varies = variance > 1e-10 * mean.square()
-        return Standardiser(mean, variance.rsqrt().where(varies, 0))
+def pair_of(graph: Graph, edges: Tensor) -> Tensor:
+    """One number for an edge and its reverse: the position of the earlier of the two."""
+    return edges.minimum(graph.reverse[edges])
 
 
 class Candidates:
-    """Lists E^u: a node's self-loop, then its one-hop and two-hop edges, each pair once."""
+    """Lists E^u: a node's self-loop, then its one-hop and two-hop edges, each pair once.
+
+    Edges are positions in `graph.edge_index`. Within each hop, their order is random.
+    """
 
     def __init__(self, graph: Graph) -> None:
-        self.pattern = graph.adjacency.pattern
-        edges = torch.arange(len(graph.reverse), device=graph.device)
-        self.pair = edges.minimum(graph.reverse)  # an edge and its reverse have one name
-        self.ptr, self.source = self.pattern.ptr.cpu().numpy(), self.pattern.col.cpu().numpy()
-        self.name, self.loop = self.pair.cpu().numpy(), graph.loops.cpu().numpy()
+        pattern = graph.adjacency.pattern
+        edges = torch.arange(len(graph.loops), device=graph.device)
+        self.ptr, self.source = pattern.ptr.cpu().numpy(), pattern.col.cpu().numpy()
+        self.pair, self.is_loop = pair_of(graph, edges).cpu().numpy(), graph.loops.cpu().numpy()
 
     def __call__(self, node: int, limit: int) -> Tensor:
-        near = np.arange(self.ptr[node], self.ptr[node + 1])
-        chosen = [near[self.loop[near]], self._shuffled(self.name[near[~self.loop[near]]])]
+        near = self._edges_into(node)
+        one_hop = self._shuffled(self._pairs(near))
+        listed = [near[self.is_loop[near]], one_hop]
         if len(near) < limit:
-            far = np.concatenate([np.arange(*self.ptr[v : v + 2]) for v in self.source[near]])
-            chosen.append(self._shuffled(np.setdiff1d(self.name[far[~self.loop[far]]], chosen[1])))
-        return torch.from_numpy(np.concatenate(chosen)[:limit])
+            far = np.concatenate([self._edges_into(neighbour) for neighbour in self.source[near]])
+            listed.append(self._shuffled(np.setdiff1d(self._pairs(far), one_hop)))
+        return torch.from_numpy(np.concatenate(listed)[:limit])
+
+    def _edges_into(self, node: int) -> metrics.Array:
+        return np.arange(self.ptr[node], self.ptr[node + 1])
+
+    def _pairs(self, edges: metrics.Array) -> metrics.Array:
+        return self.pair[edges[~self.is_loop[edges]]]
 
     @staticmethod
     def _shuffled(edges: metrics.Array) -> metrics.Array:
@@ -101,7 +112,21 @@ class Episode:
     """One trajectory per target, stepped as a batch.
 
     Targets are sorted by their number of candidates, so those still walking are the first rows.
-    `state` is what the agent must act on next, and `edge` is the edge that it will set.
+
+    Args:
+        graph: The graph, whose own edge weights the actions scale.
+        candidates: Each target's candidate edges, its self-loop first.
+        weight: The edge weights at the start.
+        local: The backbone's `local` method.
+        reward: Eq. 6.
+        standardiser: Turns features into states.
+        blend: λ in Eq. 3.
+
+    Attributes:
+        state: (walking targets, features). What the agent must act on next; empty at the end.
+        edge: (walking targets,). The edge that each action will set.
+        weight: The edge weights so far.
+        t: The number of steps so far.
     """
 
     def __init__(
@@ -109,48 +134,62 @@ class Episode:
         graph: Graph,
         candidates: dict[int, Tensor],
         weight: Tensor,
-        local: Callable[[Tensor], Callable[[Tensor], Tensor]],
+        local: LocalLogits,
         reward: Reward,
         standardiser: Standardiser,
         blend: float,
     ) -> None:
-        order = sorted(candidates, key=lambda node: -len(candidates[node]))
-        self.lengths = [len(candidates[node]) for node in order]
-        self.targets = torch.tensor(order, device=graph.device)
-        padded = torch.nn.utils.rnn.pad_sequence([candidates[u] for u in order], True, -1)
-        self.used = padded.to(graph.device) < 0
-        self.edges = padded.where(padded >= 0, padded[:, :1]).to(graph.device)
-        nodes, self.ends = graph.edge_index[:, self.edges].unique(return_inverse=True)
-        self.features = (graph.x.take(nodes).dense() - standardiser.mean).mul_(standardiser.scale)
-        self.logits_under = local(nodes)
         self.graph, self.reward, self.blend = graph, reward, blend
-        self.weight, self.y, self.t = weight.clone(), graph.y[self.targets], 0
+        targets = sorted(candidates, key=lambda node: -len(candidates[node]))
+        self.y = graph.y[targets]
+        self.lengths = [len(candidates[node]) for node in targets]
+
+        # A table of (targets, candidates). Short rows are filled with their self-loop.
+        table = pad_sequence([candidates[u] for u in targets], batch_first=True, padding_value=-1)
+        table = table.to(graph.device)
+        self.edges = torch.where(table >= 0, table, table[:, :1])
+        self.used = table < 0
+
+        # Only the candidates' ends matter. `ends` and `own` are positions among those nodes.
+        nodes, self.ends = graph.edge_index[:, self.edges].unique(return_inverse=True)
+        self.own = self.ends[0, :, 0]  # the targets, as the ends of their self-loops
+        self.features = standardiser(graph.x.take(nodes).dense())
+        self.logits_under = local(nodes)
+
         # At t = 0 the edge is the self-loop, and s₀ = X_u.
-        self.own = self.ends[0, :, 0]
+        self.t, self.weight = 0, weight.clone()
         self.edge, self.state = self.edges[:, 0], self.features[self.own]
         self.used[:, 0] = True
 
-    def step(self, action: Tensor) -> Transitions:
+    def step(self, action: Tensor) -> Transitions[Tensor]:
         """Set each current edge's weight, then move to the unused edge of lowest discrepancy."""
-        rows, state, given = len(action), self.state, self.graph.adjacency.values
-        self.weight[self.edge] = given[self.edge] * action
-        # Two targets can set one edge at once; reading it back keeps both directions equal.
-        level = (self.weight[self.edge] / given[self.edge]).nan_to_num_(0)
-        back = self.graph.reverse[self.edge]
-        self.weight[back] = given[back] * level
-        self.logits = self.logits_under(self.weight)
+        state, rows = self.state, torch.arange(len(action), device=action.device)
+        applied = self._apply(action)
+        z = self.logits_under(self.weight).log_softmax(1)
+        z_u = z[self.own[rows]]
+        reward = self.reward(z_u, self.y[rows])
 
-        z, ends = self.logits.log_softmax(1), self.ends[:, :rows]
-        z_u = z[self.own[:rows]]
-        delta = discrepancy(z[ends[0]], z[ends[1]], z_u[:, None])
-        pick = delta.masked_fill_(self.used[:rows], torch.inf).argmin(1, keepdim=True)
-        self.used[:rows].scatter_(1, pick, True)
-        feature = self.features[ends.take_along_dim(pick[None], 2)[..., 0]].mean(0)
-        following = next_state(state, feature, self.blend)
+        z_1, z_2 = z[self.ends[:, rows]]
+        delta = discrepancy(z_1, z_2, z_u[:, None]).masked_fill_(self.used[rows], torch.inf)
+        chosen = delta.argmin(1)
+        self.used[rows, chosen] = True
+        u, v = self.ends[:, rows, chosen]
+        edge_feature = (self.features.index_select(0, u) + self.features.index_select(0, v)) / 2
+        following = next_state(state, edge_feature, self.blend)
 
         self.t += 1
         walking = sum(length > self.t for length in self.lengths)
-        self.edge = self.edges[:rows].gather(1, pick)[:walking, 0]
-        self.state = following[:walking]
-        alive = torch.arange(rows, device=action.device) < walking
-        return Transitions(state, action, self.reward(z_u, self.y[:rows]), following, alive)
+        self.edge, self.state = self.edges[rows, chosen][:walking], following[:walking]
+        return Transitions(state, applied, reward, following, alive=rows < walking)
+
+    def _apply(self, action: Tensor) -> Tensor:
+        """Set both directions of each current edge, and return the actions that took effect.
+
+        Where several targets are on one edge, the first one's action is that of them all.
+        """
+        pair = pair_of(self.graph, self.edge)
+        first_on_edge = (pair[:, None] == pair).byte().argmax(1)
+        applied, given = action[first_on_edge], self.graph.adjacency.values
+        for direction in (self.edge, self.graph.reverse[self.edge]):
+            self.weight[direction] = given[direction] * applied
+        return applied

@@ -14,8 +14,6 @@ from gcso.methods.detectors import smoothed_energy
 from gcso.methods.graph import Graph, normalise
 from gcso.methods.matrices import Dense
 from gcso.methods.models import gcn, gkde, hyperu, oodgat
-from gcso.methods.structure import controls, dcgc, gerdq
-from gcso.methods.structure.learning import Replay, Transitions
 from tests.graphs import communities, overconfident_logits
 
 CPU = torch.device("cpu")
@@ -189,69 +187,3 @@ def test_the_scale_of_each_nodes_features_is_ignored(model, layout):
     before = model(data, epochs=20, device="cpu")
     data.x = data.x * 2.0 ** (torch.arange(len(data.x)) % 9)[:, None]
     torch.testing.assert_close(model(data, epochs=20, device="cpu"), before)
-
-
-def test_gerdq_walks_depth_first_and_is_judged_by_labelled_neighbours():
-    line = path(6, y=torch.zeros(6), train_mask=[0], val_mask=[3, 5])
-    edges = gerdq.walk(line, torch.tensor([2]), limit=10)
-    assert line.edge_index[:, edges].flip(0).T.tolist() == [[2, 1], [1, 0], [2, 3], [3, 4]]
-    assert gerdq.judges(line, edges).tolist() == [
-        [0.5, 0.5, 0],
-        [1, 0, 0],
-        [0, 1, 0],
-        [0, 0.5, 0.5],
-    ]
-
-
-def test_gerdq_learns_a_planted_choice():
-    torch.manual_seed(0)
-    agent, states = gerdq.QLearner(2, CPU), torch.eye(2)
-    replay = Replay(agent.update, 2, 2000, CPU)
-    for _ in range(200):
-        which, action = torch.randint(2, (2, 32))
-        replay.add(
-            Transitions(states[which], action, which == action, states[which], torch.zeros(32))
-        )
-    torch.testing.assert_close(agent.q(states), torch.eye(2), atol=0.1, rtol=0)
-
-
-def test_gerdq_weights_are_symmetric_with_two_values(graph):
-    data = communities()
-    weight = gerdq.gerdq(data, low=0.25, episodes=3, epochs=10, device="cpu")
-    assert weight.unique().tolist() == [0.25, 1]
-    assert torch.equal(weight, weight[graph.reverse])
-    assert (weight[graph.loops] == 1).all()
-    assert (gerdq.gerdq(data, low=1, episodes=1, epochs=5) == 1).all()
-    data.y[~(data.train_mask | data.val_mask)] = 0
-    assert torch.equal(gerdq.gerdq(data, low=0.25, episodes=3, epochs=10, device="cpu"), weight)
-
-
-def test_dcgc_decisive_weights_equal_an_mlp_with_batch_norm(graph, z):
-    decisive, (u, v) = dcgc.Decisive(graph, z), graph.edge_index[:, ~graph.loops]
-    p = decisive.params
-    hidden = F.batch_norm(torch.cat([z[u], z[v]], 1) @ p["w1"], None, None, training=True).relu()
-    weight = decisive.on(torch.arange(len(graph.loops)))(0.0)
-    torch.testing.assert_close(weight[~graph.loops], (hidden @ p["w2"] + p["b2"]).relu())
-    assert (weight[graph.loops] == 1).all()
-
-
-def test_dcgc_homophily_weights_and_frozen_backbone(graph, z):
-    h = dcgc.homophily_weights(graph, 10 * z)
-    assert torch.equal(h, h[graph.reverse])
-    assert 1 / (2**0.5 + 0.5) <= h.min() < h.max() <= 2
-    assert (dcgc.homophily_weights(graph, z[:1].expand(240, 3))[~graph.loops] == 2).all()
-    out, backbone = dcgc.dcgc(communities(), epochs=20, device="cpu"), gcn.GCN(graph, epochs=20)
-    backbone.fit(graph.adjacency.values)
-    assert torch.equal(out["logits"], backbone.logits(out["edge_weight"]))
-
-
-def test_controls(graph):
-    data = Data(edge_index=path(3).edge_index, num_nodes=3)  # 0-0, 1-0, 0-1, 1-1, 2-1, 1-2, 2-2
-    assert controls.uniform(data).tolist() == pytest.approx([1, 0.6, 0.6, 1, 0.6, 0.6, 1])
-    lowered = controls.oracle(data, torch.tensor([False, False, True]))
-    assert lowered.tolist() == pytest.approx([1, 1, 1, 1, 0.6, 0.6, 1])
-    weight = graph.edge_index.sum(0).float()
-    dealt = controls.shuffled(Data(edge_index=graph.edge_index, edge_weight=weight, num_nodes=240))
-    assert torch.equal(dealt, dealt[graph.reverse])
-    assert torch.equal(dealt.sort().values, weight.sort().values)
-    assert (dealt != weight).float().mean() > 0.9

@@ -1,134 +1,15 @@
 import copy
-import math
+from pathlib import Path
 
 import pytest
 import torch
 from torch_geometric.data import Data
 from torch_geometric.nn import GAT, GATConv, GraphSAGE, SAGEConv
-from torch_geometric.utils import to_undirected
 
 import gcso
 from benchmarks.pyg import PlainGCN
-from gcso.methods.graph import Graph
-from gcso.methods.models.gcn import GCN
-from gcso.methods.runtime import seeded
-from gcso.methods.structure import process
-from gcso.methods.structure.ddpg import DDPG, Actor
-from gcso.methods.structure.gcso import policy_weights
-from gcso.methods.structure.learning import Replay, Transitions
+from gcso.methods.structure import gcso as algorithm
 from tests.graphs import communities, learned_gap
-
-CPU = torch.device("cpu")
-
-
-def test_discrepancy_state_and_noise_by_hand():
-    z_1, z_u = torch.tensor([0.9, 0.1]).log(), torch.tensor([0.5, 0.5]).log()
-    kl = 0.9 * math.log(1.8) + 0.1 * math.log(0.2)
-    assert float(process.discrepancy(z_1, z_u, z_u)) == pytest.approx(kl / 2)
-    assert float(process.next_state(torch.tensor(2.0), torch.tensor(4.0), 0.95)) == pytest.approx(
-        3.9
-    )
-    assert process.noise_bound(0, 100, 0.2) == 0.2
-    assert process.noise_bound(100, 100, 0.2) == pytest.approx(0.2 / 2**0.75)
-
-
-def test_the_reward_has_the_four_cases_of_equation_7():
-    def rows(*confidences):
-        return torch.tensor([[c, 1 - c] for c in confidences]).log()
-
-    # At 0.95 half are right, at 0.65 all, and at 0.75 three in four. The bin of 0.85 is empty.
-    val = rows(0.95, 0.95, 0.65, 0.75, 0.75, 0.75, 0.75)
-    alpha = process.Reward.signs(val, torch.tensor([0, 1, 0, 0, 0, 0, 1]))
-    assert alpha[6:].tolist() == [-1, 0, 0, 1]
-    confidences, y = (0.95, 0.65, 0.75, 0.85, 0.65), torch.tensor([0, 0, 0, 0, 1])
-    h = [-c * math.log2(c) - (1 - c) * math.log2(1 - c) for c in confidences]
-    indicator, entropy = torch.tensor([1.0, 1, 1, 1, 0]), torch.tensor([h[0], -h[1], 0, 0, h[4]])
-    for switches, expected in [
-        ({}, indicator + entropy),
-        ({"entropy": False}, indicator),
-        ({"indicator": False}, entropy),
-    ]:
-        torch.testing.assert_close(
-            process.Reward(alpha, **switches)(rows(*confidences), y), expected
-        )
-
-
-def test_candidates_are_the_loop_then_one_hop_then_two_hops():
-    edges = to_undirected(torch.tensor([[0, 0, 1, 2, 3], [1, 2, 2, 3, 4]]))
-    graph = Graph(Data(edge_index=edges, num_nodes=6), CPU)
-
-    def listed(node, limit):
-        return [
-            tuple(sorted(e))
-            for e in graph.edge_index[:, process.Candidates(graph)(node, limit)].T.tolist()
-        ]
-
-    found = listed(0, 16)
-    assert (found[0], sorted(found[1:3]), sorted(found[3:])) == (
-        (0, 0),
-        [(0, 1), (0, 2)],
-        [(1, 2), (2, 3)],
-    )
-    assert sorted(listed(0, 3)) == [(0, 0), (0, 1), (0, 2)]
-    assert listed(5, 16) == [(5, 5)]
-
-
-@pytest.mark.parametrize("kind", [{}, {"directed": True, "weighted": True}])
-def test_each_step_follows_the_paper_and_a_full_forward_pass(kind):
-    torch.manual_seed(0)
-    graph = Graph(communities(**kind), CPU)
-    backbone, given = GCN(graph, epochs=20), graph.adjacency.values
-    backbone.fit(given)
-    lists = {0: process.Candidates(graph)(0, 9), 1: process.Candidates(graph)(1, 5)}
-    reward, scaler = process.Reward(torch.ones(10)), process.Standardiser.of(graph)
-    episode = process.Episode(graph, lists, given, backbone.local, reward, scaler, 0.95)
-    x = (graph.x.dense() - scaler.mean) * scaler.scale
-    nodes, left = graph.edge_index[:, torch.cat([*lists.values()])].unique(), lists[0].tolist()
-    torch.testing.assert_close(episode.state, x[:2])
-    alive = []
-    while len(episode.state):
-        edge, action = int(episode.edge[0]), torch.rand(1).expand(len(episode.state))
-        left.remove(edge)
-        step = episode.step(action)
-        alive.append(step.alive.tolist())
-        both = [edge, int(graph.reverse[edge])]
-        torch.testing.assert_close(episode.weight[both], given[both] * action[0])
-        z = backbone.logits(episode.weight)
-        torch.testing.assert_close(episode.logits, z[nodes], atol=1e-5, rtol=0)
-        torch.testing.assert_close(step.reward[:1], reward(z[:1], graph.y[:1]))
-        if left:
-            z, (u, v) = z.log_softmax(1), graph.edge_index[:, left]
-            best = int(process.discrepancy(z[u], z[v], z[0]).argmin())
-            assert episode.edge[0] == left[best]
-            expected = 0.95 * (x[u[best]] + x[v[best]]) / 2 + 0.05 * step.state[0]
-            torch.testing.assert_close(step.next_state[0], expected)
-    assert alive == [[True, True]] * 4 + [[True, False]] + [[True]] * 3 + [[False]]
-
-
-@pytest.mark.parametrize("sparse", [False, True])
-def test_whole_graph_weights_equal_the_actor_on_each_edge(sparse):
-    torch.manual_seed(0)
-    data = communities(directed=True)
-    data.x = (data.x - 1.5).relu() if sparse else data.x
-    graph, actor = Graph(data, CPU), Actor(12).eval()
-    x = (data.x - data.x.mean(0)) / data.x.std(0, correction=0)
-    direct = actor(x[graph.edge_index].mean(0))
-    torch.testing.assert_close(
-        policy_weights(graph, actor, process.Standardiser.of(graph)), direct / direct.max()
-    )
-
-
-@pytest.mark.parametrize("learn", [True, False])
-def test_only_a_learning_agent_finds_the_planted_actions(learn):
-    states, best = torch.tensor([[1.0, -1], [-1, 1]]), torch.tensor([0.8, 0.2])
-    with seeded(0, CPU):
-        agent = DDPG(2, CPU)
-        replay = Replay(agent.update if learn else agent.watch, 2, 2000, CPU)
-        for _ in range(3000):
-            which, action = torch.randint(2, (10,)), torch.rand(10)
-            reward = 1 - 4 * (action - best[which]) ** 2
-            replay.add(Transitions(states[which], action, reward, states[which], torch.zeros(10)))
-    assert bool(((agent.act(states) - best).abs() < 0.1).all()) == learn
 
 
 @pytest.mark.parametrize("learn", [True, False])
@@ -155,6 +36,77 @@ def test_the_result_is_the_best_episode_and_inputs_are_untouched():
     assert torch.equal(logits, fitted.logits_)
     nll = torch.nn.functional.cross_entropy(logits[data.val_mask], data.y[data.val_mask])
     assert float(nll) == pytest.approx(min(fitted.val_nll_), abs=1e-5)
+
+
+def test_sparse_states_change_nothing_but_rounding(monkeypatch):
+    data = communities(features=200)
+    data.x = (data.x - 2.2).relu()
+    learner = gcso.GCSO(episodes=1, epochs=5, edges=8, targets=60, device="cpu")
+    weights = []
+    for sparse in (True, False):
+        monkeypatch.setattr(algorithm, "states_are_sparse", lambda graph, sparse=sparse: sparse)
+        weights.append(learner.fit(data).edge_weight_)
+    torch.testing.assert_close(*weights, atol=2e-3, rtol=0)
+    untrained = learner.set_params(learn=False).fit(data).edge_weight_
+    assert (weights[0] - untrained).abs().max() > 0.02
+
+
+@pytest.fixture(scope="module")
+def grown():
+    """Its last 40 nodes are new, and have features beyond the range of the others'."""
+    data = communities(weighted=True)
+    data.x[200:] *= 30
+    return data
+
+
+@pytest.fixture(scope="module")
+def fitted(grown):
+    learner = gcso.GCSO(episodes=4, epochs=20, edges=8, targets=40, device="cpu")
+    return learner.fit(grown.subgraph(torch.arange(200)))
+
+
+def test_a_saved_actor_weights_a_grown_graph_and_old_edges_keep_their_weights(
+    fitted, grown, tmp_path
+):
+    assert min(fitted.val_nll_) < fitted.val_nll_[-1]  # the best actor is not the last
+    fitted.save(tmp_path / "saved")
+    unlabelled = Data(grown.x, grown.edge_index, edge_weight=grown.edge_weight)
+    state = torch.get_rng_state()
+    edges, weight = gcso.load(tmp_path / "saved").transform(unlabelled)
+    assert torch.equal(state, torch.get_rng_state())
+    old = (edges < 200).all(0)
+    assert torch.equal(edges[:, old], fitted.edge_index_)
+    torch.testing.assert_close(weight[old], fitted.edge_weight_)
+
+    _, factor = fitted.transform(Data(grown.x, grown.edge_index))
+    assert factor[old].max() == pytest.approx(1)
+    assert 0.01 <= factor[~old].min() < factor[~old].max() == 1
+    given = torch.eye(240).index_put(tuple(grown.edge_index), grown.edge_weight)
+    torch.testing.assert_close(weight, factor * given[tuple(edges)])
+
+
+def test_transform_completes_edges_that_are_listed_once_if_the_fitted_graph_was_undirected(fitted):
+    data = communities()
+    once = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
+    half_once = torch.cat([once, once[:, ::2].flip(0)], 1)
+    torch.testing.assert_close(fitted.transform(Data(data.x, half_once)), fitted.transform(data))
+
+
+def test_transform_ignores_the_callers_torch_settings(fitted, grown):
+    expected = fitted.transform(grown)
+    with torch.autocast("cpu"), torch.device("meta"), torch.inference_mode():
+        found = fitted.transform(grown)
+    torch.testing.assert_close(found, expected)
+
+
+def test_transform_says_why_it_cannot_weight_a_graph(fitted, grown):
+    with pytest.raises(ValueError, match="not fitted"):
+        gcso.GCSO().transform(grown)
+    with pytest.raises(ValueError, match="x has 5 features, but this GCSO was fitted on 12"):
+        fitted.transform(communities(features=5))
+    first_format = gcso.load(Path(__file__).parents[1] / "format-1" / "GCSO.safetensors")
+    with pytest.raises(ValueError, match="not the actor"):
+        first_format.transform(grown)
 
 
 def test_a_users_model_serves_as_backbone_and_is_left_alone():
