@@ -13,6 +13,7 @@ dependencies:
   - pandas>=2.2
   - pyarrow>=17
   - joblib>=1.4
+  - cloudpickle>=3.0
   - threadpoolctl>=3.5
   - safetensors>=0.5
   - pooch>=1.8
