@@ -71,5 +71,5 @@ VENV_PYTHON := $(shell .venv/bin/python -c $(WHICH_PYTHON) 2>/dev/null)
 	python3 -m venv --clear .venv-lowest
 	python3 .ci/pins.py lowest > .venv-lowest/pins.txt
 	.venv-lowest/bin/python -m pip install --quiet --no-compile \
-		--constraint .venv-lowest/pins.txt --editable '.[cluster]' pytest pytest-xdist nbval
+		--constraint .venv-lowest/pins.txt --editable '.[cluster]' pytest pytest-xdist nbval openpyxl
 	touch $@

@@ -10,15 +10,16 @@ dependencies:
   - numpy>=2.0
   - scipy>=1.13
   - scikit-learn>=1.6
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pyarrow>=17
+  - python-calamine>=0.3
   - joblib>=1.4
   - cloudpickle>=3.0
   - threadpoolctl>=3.5
   - safetensors>=0.5
-  - pooch>=1.8
+  - requests>=2.32.2
   - lazy-loader>=0.4
-  - tqdm>=4.66
+  - tqdm>=4.66.3
   - matplotlib-base>=3.9
   - jinja2>=3.1
   - jupyterlab>=4.2
@@ -27,6 +28,7 @@ dependencies:
   - nbconvert-core>=7.16
   - distributed>=2025.1
   - nbval>=0.11
+  - openpyxl>=3.1
   - pytest>=8
   - pytest-xdist
   - ruff

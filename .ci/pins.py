@@ -24,7 +24,8 @@ def installed() -> list[str]:
     """Each library at its installed version."""
     found = importlib.metadata.distributions()
     pins = {pin(d.name, d.version, d.metadata.get("Requires-Python") or "") for d in found}
-    return sorted((line for line in pins if not line.startswith(UNPINNED)), key=str.lower)
+    wanted = (line for line in pins if not line.startswith(UNPINNED))
+    return sorted(wanted, key=lambda line: line.partition("==")[0].lower())
 
 
 def pin(name: str, version: str, python: str) -> str:

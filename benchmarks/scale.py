@@ -50,7 +50,7 @@ def _method(name: str) -> tuple[float, float, float]:
     BENCHMARKS["arxiv"] = replace(BENCHMARKS["arxiv"], read=lambda paths: generate(), folder="")
     short, full = Cell(name, "arxiv", 0, budget=BUDGET), Cell(name, "arxiv", 0)
     record, fresh = short.compute("cpu", {})
-    seconds = [float(out["seconds"]) for out in fresh.values()]
+    seconds = [result.seconds for result in fresh.values()]
     seconds += [record["seconds"] - sum(seconds)] * (len(short.stages) - len(seconds))
     longest = sum(
         taken * np.prod([stage.settings.get(key, most) / most for key, most in BUDGET.items()])

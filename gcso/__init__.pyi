@@ -22,9 +22,9 @@ from .methods.structure.gcso import GCSO as GCSO
 from .own_graph.workflow import calibrate as calibrate
 from .reproduction.data.benchmarks import load_dataset as load_dataset
 from .reproduction.data.benchmarks import register_dataset as register_dataset
-from .reproduction.experiments.grid import run as run
 from .reproduction.experiments.grid import run_grid as run_grid
 from .reproduction.experiments.registry import register_method as register_method
+from .reproduction.experiments.single import run as run
 
 __version__: str
 __all__: list[str]

@@ -10,11 +10,11 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from gcso.methods.checks import as_pairs, as_tensor, as_whole, require_choice, require_new_name
+from gcso.methods.checks import as_tensor, require_choice, require_new_name
 from gcso.methods.graph import fingerprint
 from gcso.methods.metrics import Array
 from gcso.methods.pyg import Data, new_data
-from gcso.reproduction.data import bias, readers
+from gcso.reproduction.data import bias, own, readers
 from gcso.reproduction.data.bias import Population
 from gcso.reproduction.data.readers import Raw
 from gcso.reproduction.data.sources import Source, fetch, sha256, sources
@@ -23,6 +23,8 @@ from gcso.reproduction.data.splits import draw_labels, draw_within
 
 @dataclass(frozen=True)
 class Benchmark:
+    """A graph, how to read it, and how the protocol splits it."""
+
     title: str
     read: Callable[[list[Path]], Raw]
     id_classes: Sequence[int]
@@ -33,12 +35,24 @@ class Benchmark:
     largest_component: bool = False
     release_classes: Sequence[int] | None = None  # the ID classes of the authors' code
     dates: str = ""  # a second folder, with each node's date
+    own: Data | None = None  # a user's graph that brings masks, weights or unlabelled nodes
+
+    @property
+    def has_own_masks(self) -> bool:
+        return self.own is not None and own.has_masks(self.own)
+
+    def classes(self) -> list[int]:
+        """Every class, known or not."""
+        if self.has_own_masks:
+            return list(own.classes(self.own))
+        return np.unique(self.raw().y).tolist()
 
     @property
     def files(self) -> tuple[Source, ...]:
         return sources(self.folder) + sources(self.dates)
 
     def fetch(self) -> list[Path]:
+        """Its verified files, downloaded if need be."""
         return [fetch(source) for source in self.files]
 
     def raw(self) -> Raw:
@@ -49,6 +63,8 @@ class Benchmark:
         """Of the files as listed, so that most graphs need not be at hand to know it."""
         if self.folder:
             return " ".join(s.sha256 or sha256(fetch(s)) for s in self.files)
+        if self.own is not None:
+            return own.checksum(self.own)
         raw = self.raw()
         x = sp.coo_array(raw.x)
         return fingerprint(*map(as_tensor, (x.data, np.stack(x.coords), raw.edge_index, raw.y)))
@@ -116,21 +132,62 @@ _BUILT_IN = tuple(BENCHMARKS)
 
 
 def benchmark(name: str | Benchmark) -> Benchmark:
+    """The benchmark of that name, in any case."""
     if isinstance(name, Benchmark):
         return name
+    if not isinstance(name, str):
+        raise ValueError(
+            f"Expected a data set's name, not a {type(name).__name__}. Give your graph a name "
+            "first: gcso.register_dataset(name, data)."
+        )
     require_choice(name.lower(), BENCHMARKS, "data set")
     return BENCHMARKS[name.lower()]
 
 
-def register_dataset(name: str, data: Any, id_classes: Sequence[int]) -> None:
-    """Add a fully labelled, unweighted graph. Nodes outside `id_classes` become its OOD nodes."""
+def register_dataset(name: str, data: Any, id_classes: Sequence[int] | None = None) -> None:
+    """Add your own graph, for `load_dataset`, `run`, `run_grid` and `gcso reproduce`.
+
+    A graph with masks is used as it is: its split, its edges and their weights, and the order of
+    its nodes. A graph with no masks needs a label for every node, and goes through the papers'
+    protocol: it is made undirected, and each seed draws 20 train and 30 validation nodes per class,
+    on average. Link methods need neither masks nor labels.
+
+    Args:
+        name: What to call it, in lower case.
+        data: A PyG `Data` with `x` (N, F), `edge_index` (2, E) and `y` (N,). It may have
+            `train_mask`, `val_mask`, `test_mask`, `ood_mask` and `edge_weight`. With no
+            `test_mask`, every other labelled node is tested. Masks of shape (N, S) hold S splits,
+            and seed s takes column s mod S. The graph is copied.
+        id_classes: The known classes, which are renumbered from 0 in this order. Nodes of other
+            classes become OOD nodes. By default, all are known.
+
+    Example:
+        >>> digits = gcso.load_dataset("digits", id_classes=range(10))
+        >>> gcso.register_dataset("mine", digits, id_classes=range(8))
+        >>> int(gcso.load_dataset("mine").y.max())
+        7
+    """
     require_new_name(name, _BUILT_IN)
-    x, y = as_tensor(data.x).to_dense().cpu().float(), as_whole(data.y, "y").cpu().reshape(-1)
-    if len(y) != len(x) or (y < 0).any() or getattr(data, "edge_weight", None) is not None:
-        raise ValueError("A benchmark needs a label for every node, and no edge_weight.")
-    edges = as_pairs(data.edge_index, len(x), "edge_index").cpu()
-    raw = Raw(x.numpy().copy(), edges.numpy().copy(), y.numpy().copy())
-    BENCHMARKS[name] = Benchmark(name, lambda paths: raw, tuple(id_classes))
+    spec = own_benchmark(name, data, id_classes)
+    if spec.has_own_masks:
+        load_dataset(spec, sparse=True)  # a bad mask is reported here, not by every worker
+    BENCHMARKS[name] = spec
+
+
+def own_benchmark(name: str, data: Any, id_classes: Sequence[int] | None = None) -> Benchmark:
+    """A user's graph as a benchmark; see `register_dataset`."""
+    graph = own.private_copy(data)
+    if id_classes is None:
+        id_classes = own.classes(graph) if own.has_masks(graph) else _labels_in(graph)
+    known = tuple(map(int, id_classes))
+    if own.is_plain(graph):
+        raw = own.as_raw(graph)
+        return Benchmark(name, lambda paths: raw, known)
+    return Benchmark(name, lambda paths: own.as_raw(graph), known, own=graph)
+
+
+def _labels_in(graph: Data) -> list[int]:
+    return [] if graph.y is None else graph.y[graph.y >= 0].unique().tolist()
 
 
 def load_dataset(
@@ -146,9 +203,11 @@ def load_dataset(
     """A benchmark graph under the paper's protocol, undirected, with one self-loop per node.
 
     OOD nodes stay in the graph and in `test_mask`, with `y = -1` and `ood_mask` set. ID classes
-    are renumbered from 0, in the order given.
+    are renumbered from 0, in the order given. A graph that was registered with masks keeps them,
+    and its edges, unless `labelling` or `per_class` asks for a new draw.
 
     Args:
+        name: Such as "cora"; "digits" needs no download.
         seed: Draws the split, where it is random.
         id_classes: The known classes; by default the paper's.
         labelling: In place of the paper's split: "uniform", "per-class" or "degree"; or one of
@@ -156,13 +215,37 @@ def load_dataset(
         per_class: Train and validation labels per class; by default (20, 30).
         normalise: Whether rows of features sum to 1; by default as in the paper.
         sparse: Return sparse features as a sparse tensor, which saves a gigabyte on Physics.
+
+    Returns:
+        A `Data` with `x` (N, F), `edge_index` (2, E), `y` (N,) and four boolean masks (N,):
+        `train_mask`, `val_mask`, `test_mask` and `ood_mask`.
+
+    Example:
+        >>> data = gcso.load_dataset("digits", seed=0)
+        >>> data.x.shape, int(data.y.max())
+        (torch.Size([1797, 64]), 6)
     """
     spec = benchmark(name)
+    id_classes = spec.id_classes if id_classes is None else id_classes
+    if spec.has_own_masks and not (labelling or per_class):
+        return _with_own_masks(spec, id_classes, seed, bool(normalise), sparse)
     graph = population(spec, normalise)
-    known = renumber(graph.y, spec.id_classes if id_classes is None else id_classes)
-    labelling = labelling or ("per-class" if per_class and spec.labelling != "pools" else None)
+    known = renumber(graph.y, id_classes)
+    if per_class and not labelling and spec.labelling != "pools":
+        labelling = "per-class"
     graph, masks = _split(spec, graph, labelling or spec.labelling, per_class, seed)
     return as_data(graph._replace(y=known), masks, sparse)
+
+
+def _with_own_masks(
+    spec: Benchmark, id_classes: Sequence[int], seed: int, normalise: bool, sparse: bool
+) -> Data:
+    if normalise:
+        raise ValueError("A graph with its own masks is used as it is. Normalise its x yourself.")
+    data = own.with_its_masks(spec.own, id_classes, seed)
+    _require_classes(id_classes, spec.classes())
+    data.x = data.x if sparse else data.x.to_dense()
+    return data
 
 
 def population(spec: Benchmark, normalise: bool | None = None) -> Population:
@@ -216,14 +299,18 @@ def as_data(graph: Population, masks: Sequence[Array], sparse: bool = True) -> D
 
 def renumber(y: Array, id_classes: Sequence[int]) -> Array:
     """Labels with the ID classes numbered from 0, and -1 for all others."""
+    _require_classes(id_classes, np.unique(y).tolist())
+    number = np.full(y.max() + 1, -1)
+    number[list(id_classes)] = np.arange(len(id_classes))
+    return number[y]
+
+
+def _require_classes(id_classes: Sequence[int], present: Sequence[int]) -> None:
     classes = list(id_classes)
     for label in classes:
-        require_choice(label, np.unique(y), "class")
+        require_choice(label, present, "class")
     if len(set(classes)) < max(2, len(classes)):
         raise ValueError(f"id_classes must be two or more different classes, not {classes}.")
-    number = np.full(y.max() + 1, -1)
-    number[classes] = np.arange(len(classes))
-    return number[y]
 
 
 def without_answers(data: Data) -> Data:
@@ -231,6 +318,8 @@ def without_answers(data: Data) -> Data:
     return new_data(
         x=data.x,
         edge_index=data.edge_index,
+        edge_weight=data.edge_weight,
+        directed=getattr(data, "directed", None),
         y=data.y.masked_fill(~(data.train_mask | data.val_mask), -1),
         train_mask=data.train_mask,
         val_mask=data.val_mask,

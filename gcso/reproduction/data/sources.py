@@ -2,10 +2,18 @@
 
 import csv
 import hashlib
+import io
 import os
+import zipfile
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+from gcso.files import write_atomically
+
+BUSY = (429, 500, 502, 503, 504)  # replies that may pass if we wait
+RETRIES, BACKOFF = 3, 0.5  # the waits are 0, 1 and 2 seconds
+TIMEOUT = 30  # seconds of silence from the server
 
 
 class DataUnavailable(OSError):
@@ -25,6 +33,7 @@ ARXIV = Source(
 
 
 def data_folder() -> Path:
+    """Where benchmark files live."""
     return Path(os.environ.get("GCSO_DATA") or "~/.cache/gcso").expanduser()
 
 
@@ -54,18 +63,25 @@ def fetch(source: Source) -> Path:
     if os.environ.get("GCSO_OFFLINE", "0") not in ("", "0"):
         raise DataUnavailable(f"{path.name} is missing, and GCSO_OFFLINE is set. {remedy}")
 
-    import zipfile
-
-    import pooch
-
-    def download(url: str, partial: str, registry: object) -> None:
-        pooch.HTTPDownloader(timeout=30)(url, partial, registry)
-        if path.suffix == ".zip" and not zipfile.is_zipfile(partial):
-            raise ValueError("the reply is not a whole zip archive")
-
-    pooch.get_logger().setLevel("WARNING")
-    try:  # pooch moves the file into place only once it has passed
-        pooch.retrieve(source.url, source.sha256, path.name, path.parent, downloader=download)
+    try:
+        _download(source, path)
     except (OSError, ValueError) as error:
         raise DataUnavailable(f"Downloading {path.name} failed ({error}). {remedy}") from error
     return path
+
+
+def _download(source: Source, path: Path) -> None:
+    """The file appears only once it has passed its checks."""
+    import requests
+
+    retries = requests.adapters.Retry(RETRIES, backoff_factor=BACKOFF, status_forcelist=BUSY)
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retries))
+        reply = session.get(source.url, timeout=TIMEOUT)
+    reply.raise_for_status()
+    if source.sha256 and hashlib.sha256(reply.content).hexdigest() != source.sha256:
+        raise ValueError("the reply does not match its checksum")
+    if path.suffix == ".zip" and not zipfile.is_zipfile(io.BytesIO(reply.content)):
+        raise ValueError("the reply is not a whole zip archive")
+    write_atomically(path, reply.content)

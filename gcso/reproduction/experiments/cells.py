@@ -5,49 +5,73 @@ import importlib.metadata
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import cache, cached_property
-from typing import Any
-
-import torch
+from typing import Any, NamedTuple
 
 import gcso
 from gcso.methods.checks import require_at_least, require_choice
 from gcso.methods.runtime import Device, device_name, one_thread, resolve_device, seeded
-from gcso.reproduction.data.benchmarks import benchmark
+from gcso.reproduction.data.benchmarks import Benchmark, benchmark
 from gcso.reproduction.experiments import records, registry
-from gcso.reproduction.experiments.problems import PROBLEMS, Outputs
+from gcso.reproduction.experiments.outputs import Outputs, StageResult
+from gcso.reproduction.experiments.problems import PROBLEMS, Problem
 from gcso.reproduction.experiments.settings import SETTINGS
-from gcso.reproduction.experiments.stages import Stage
+from gcso.reproduction.experiments.stages import Role, Stage
 
 # Raise these when a change to loading and splitting, or to scoring, can move a number.
 PROTOCOL_VERSION = 1
 SCORING_VERSION = 1
+FIRST_DEV_SEED = 100  # lower seeds are kept for reporting
+SHARED_ROLES = (Role.STRUCTURE, Role.MODEL)  # nothing builds on the others, so they are not cached
 
 
-@dataclass
+class Solution(NamedTuple):
+    """A problem, and a method's outputs on it."""
+
+    problem: Problem
+    outputs: Outputs  # of all stages together
+    results: list[StageResult]  # of each
+
+
+class Computed(NamedTuple):
+    """A cell's record, and by key the results of the stages that other cells may reuse."""
+
+    record: records.Record
+    fresh: dict[str, StageResult]
+
+
 class Cell:
-    method: str
-    dataset: str
-    seed: int
-    setting: str = "paper"
-    budget: Mapping[str, int] = field(default_factory=dict)
+    """Names are looked up at once, so that a worker process needs no registry of its own.
 
-    def __post_init__(self) -> None:
-        """Names are looked up here, so that a worker process needs no registry of its own."""
-        require_choice(self.setting, SETTINGS, "setting")
-        self.spec, self.protocol = benchmark(self.dataset), SETTINGS[self.setting]
-        require_at_least(100 if self.protocol.dev else 0, seed=self.seed)
-        self.dataset, self.seed = self.dataset.lower(), int(self.seed)
-        self.parts = registry.method(self.method)
-        self.task = self.parts.task
-        if self.protocol.decoder if self.task == "node" else not self._suits_links():
-            raise ValueError(f"Setting {self.setting!r} is not for {self.task} methods.")
+    Args:
+        method: A name in the registry.
+        dataset: A benchmark, or its name.
+        seed: Draws the split and every fit.
+        setting: A name in `SETTINGS`.
+        budget: Caps on the stages' settings, such as `{"epochs": 20}`.
+    """
 
-    def _suits_links(self) -> bool:
-        return self.setting in ("paper", "dev") or bool(self.protocol.decoder)
+    def __init__(
+        self,
+        method: str,
+        dataset: str | Benchmark,
+        seed: int,
+        setting: str = "paper",
+        budget: Mapping[str, int] | None = None,
+    ) -> None:
+        require_choice(setting, SETTINGS, "setting")
+        self.spec, self.protocol = benchmark(dataset), SETTINGS[setting]
+        require_at_least(FIRST_DEV_SEED if self.protocol.dev else 0, seed=seed)
+        self.parts = registry.method(method)
+        self.task, self.setting, self.method = self.parts.task, setting, method
+        self.dataset = dataset.lower() if isinstance(dataset, str) else dataset.title
+        self.seed, self.budget = int(seed), dict(budget or {})
+        only_for_links = self.protocol.decoder is not None
+        if setting not in ("paper", "dev") and only_for_links != (self.task == "link"):
+            raise ValueError(f"Setting {setting!r} is not for {self.task} methods.")
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.method} on {self.dataset}, seed {self.seed} ({self.setting})"
 
     @property
@@ -55,16 +79,17 @@ class Cell:
         return records.Name(self.task, self.setting, self.dataset, self.method, self.seed)
 
     @cached_property
-    def stages(self) -> list[tuple[str, Stage]]:
-        parts, decoder = self.parts, self.protocol.decoder
-        listed = [("structure", stage) for stage in parts.structure]
-        for kind in ("model", "calibrator", "detector"):
-            listed += [(kind, stage)] if (stage := getattr(parts, kind)) else []
-        changes = {"decoder": decoder} if decoder else {}
-        return [(kind, s.resolve(self.dataset, changes, self.budget)) for kind, s in listed]
+    def stages(self) -> list[tuple[Role, Stage]]:
+        """The method's stages, with every setting spelled out for this graph."""
+        changes = {"decoder": self.protocol.decoder} if self.protocol.decoder else {}
+        return [
+            (role, stage.resolve(self.dataset, changes, self.budget))
+            for role, stage in self.parts.stages
+        ]
 
     @cached_property
-    def _described(self) -> dict[str, Any]:
+    def description(self) -> dict[str, Any]:
+        """All that decides the result but the seed: a record's "settings"."""
         spec = self.spec
         data = {
             "protocol": PROTOCOL_VERSION,
@@ -78,8 +103,8 @@ class Cell:
         return {"data": data, "stages": [stage.describe() for _, stage in self.stages]}
 
     def _stage_key(self, count: int, seed: int) -> str:
-        described = self._described
-        return _digest([self.task, described["data"], seed, described["stages"][:count]])
+        data, stages = self.description["data"], self.description["stages"]
+        return _digest([self.task, data, seed, stages[:count]])
 
     @cached_property
     def stage_keys(self) -> list[str]:
@@ -87,42 +112,51 @@ class Cell:
         return [self._stage_key(n + 1, self.seed) for n in range(len(self.stages))]
 
     def key_at(self, seed: int) -> str:
+        """The key of this cell's current record, had it another seed."""
         return _digest([self._stage_key(len(self.stages), seed), SCORING_VERSION])
 
     @property
     def key(self) -> str:
         return self.key_at(self.seed)
 
-    def compute(
-        self, device: Device, cached: Mapping[str, Outputs]
-    ) -> tuple[records.Record, dict[str, Outputs]]:
-        """The record, and the outputs of the stages that were not in `cached`, by key."""
-        device = resolve_device(device)
-        so_far: Outputs = {}
-        fresh, seconds = {}, 0.0
+    def solve(self, device: Device, known: Mapping[int, StageResult]) -> Solution:
+        """Run the stages in turn, but for those whose results are `known`, by position."""
+        device, results = resolve_device(device), []
+        problem = PROBLEMS[self.task](self.spec, self.protocol, self.seed, device)
+        outputs = problem.outputs()
+        for position, (role, stage) in enumerate(self.stages):
+            if (result := known.get(position)) is None:
+                start = time.perf_counter()
+                with seeded(self.seed, device):
+                    added = problem.run(role, stage, outputs)
+                result = StageResult(added, time.perf_counter() - start)
+            results.append(result)
+            outputs = outputs.then(result.outputs)
+        return Solution(problem, outputs, results)
+
+    def compute(self, device: Device, cached: Mapping[str, StageResult]) -> Computed:
+        """Solve and score the cell, reusing the `cached` results of its stages, by key."""
+        keys = self.stage_keys
+        known = {position: cached[key] for position, key in enumerate(keys) if key in cached}
         with one_thread():
-            problem = PROBLEMS[self.task](self.spec, self.protocol, self.seed, device)
-            for key, (kind, stage) in zip(self.stage_keys, self.stages, strict=True):
-                if (out := cached.get(key)) is None:
-                    start = time.perf_counter()
-                    with seeded(self.seed, device):
-                        out = getattr(problem, kind)(stage, so_far)
-                    out["seconds"] = torch.tensor(time.perf_counter() - start)
-                    if kind in ("structure", "model"):  # nothing builds on the others
-                        fresh[key] = out
-                seconds += float(out["seconds"])
-                so_far |= {name: value for name, value in out.items() if name != "seconds"}
-            scores, figures = problem.score(so_far)  # type: ignore[attr-defined]
-        return records.make(
+            problem, outputs, results = self.solve(device, known)
+            scores, figures = problem.score(outputs)
+        record = records.make(
             self.name,
             key=self.key,
-            settings=self._described,
+            settings=self.description,
             scores=scores,
             figures=figures,
-            seconds=round(seconds, 3),
-            device=device_name(device),
+            seconds=round(sum(result.seconds for result in results), 3),
+            device=device_name(resolve_device(device)),
             versions=_versions(),
-        ), fresh
+        )
+        fresh = {
+            key: result
+            for key, result, (role, _) in zip(keys, results, self.stages, strict=True)
+            if role in SHARED_ROLES and key not in cached
+        }
+        return Computed(record, fresh)
 
 
 def _digest(value: Any) -> str:

@@ -1,23 +1,23 @@
 """Running the cells that a folder has no record of, so that an interrupted run resumes."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 import torch
 from tqdm import tqdm
 
+from gcso.files import write_atomically
 from gcso.methods.runtime import Device, resolve_device
-from gcso.reproduction.experiments import records
+from gcso.reproduction.experiments import records, workers
 from gcso.reproduction.experiments.cells import Cell
 from gcso.reproduction.experiments.records import Record
-from gcso.reproduction.experiments.workers import (
-    Cache,
-    check_options,
-    count_jobs,
-    open_pool,
-    outcomes,
-)
+from gcso.reproduction.experiments.workers import Failed, Task
+
+# Where `write_atomically` may leave a file if its process is killed.
+_HALF_WRITTEN = [f"{place}.*.partial" for place in ("", "*/", "records/*/*/*/")]
 
 
 class GridError(RuntimeError):
@@ -29,12 +29,21 @@ class GridError(RuntimeError):
         super().__init__("\n".join([f"{len(failures)} runs failed; the rest are saved.", *lines]))
 
 
-def run(
-    method: str, dataset: str, seed: int = 0, *, setting: str = "paper", device: Device = "auto"
-) -> dict[str, float | None]:
-    """The test scores of one cell of a table. Nothing is read from or written to disk."""
-    record, _ = Cell(method, dataset, seed, setting).compute(device, {})
-    return record["scores"]["test"]
+class Cache:
+    """A run folder's stage outputs (edge weights, logits), one file per key."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / "cache"
+
+    def paths(self, cell: Cell) -> list[Path]:
+        return [self.folder / key for key in cell.stage_keys]
+
+    def read(self, cell: Cell) -> dict[str, bytes]:
+        return {path.name: path.read_bytes() for path in self.paths(cell) if path.exists()}
+
+    def write(self, results: dict[str, bytes]) -> None:
+        for name, content in (results | {".gitignore": b"*\n"}).items():
+            write_atomically(self.folder / name, content)
 
 
 def run_grid(
@@ -49,36 +58,74 @@ def run_grid(
     force: bool = False,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
-    """Run every combination that `out` has no current record of, and return the results table.
+    """Run every method on every graph with every seed, and return the test scores.
+
+    Each run is saved as it finishes. Called again, it runs only what has no current record.
 
     Args:
+        methods: Their names.
+        datasets: Their names. `register_dataset` gives your own graph one.
+        seeds: The seeds, or how many.
+        out: The folder for records and `results.csv`.
+        setting: "paper", or a variation of the protocol such as "all-known".
         jobs: Worker processes; by default one per core, or one per GPU.
+        device: "auto", "cpu" or "cuda".
         force: Rerun cells that have a record.
         scheduler: The address of a Dask scheduler to run on.
 
+    Returns:
+        One row per score, with the columns task, setting, dataset, method, seed, metric and value.
+
     Raises:
         GridError: If any cell failed, once all the others have run.
+
+    Example:
+        >>> results = gcso.run_grid(["gcn", "gcn+ts"], ["digits"], 2, "runs/mine", jobs=1)
+        >>> len(results.query("metric == 'ece'"))
+        4
     """
-    methods, datasets = ([v] if isinstance(v, str) else list(v) for v in (methods, datasets))
     seeds = range(seeds) if isinstance(seeds, int) else list(seeds)
-    cells = [Cell(m, d, seed, setting) for d in datasets for seed in seeds for m in methods]
+    folder, names = Path(out).expanduser(), _listed(methods)
+    cells = [Cell(m, d, seed, setting) for d in _listed(datasets) for seed in seeds for m in names]
     if force:
-        check_options(jobs, device, scheduler)  # a bad option must not cost the old records
-        forget(cells, Path(out))
-    complete(cells, Path(out), jobs=jobs, device=device, scheduler=scheduler)
-    return records.results_table(finished(cells, Path(out)))
+        workers.check_options(jobs, device, scheduler)  # a bad option must not cost the old records
+        forget(cells, folder)
+    announce_reuse(cells, folder)
+    complete(cells, folder, jobs=jobs, device=device, scheduler=scheduler)
+    return records.results_table(finished(cells, folder))
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    """One name, or several. A graph in place of its name is left whole, for `Cell` to refuse."""
+    return [names] if isinstance(names, str) or callable(names) else list(names)  # type: ignore[list-item]
 
 
 def finished(cells: Iterable[Cell], folder: Path) -> list[Record]:
     """The folder's records of these cells, unless something behind them has changed."""
-    stored = {c.name: (c, records.read(p)) for c in cells if (p := c.name.path(folder)).exists()}
-    return [record for cell, record in stored.values() if record["key"] == cell.key]
+    found = {}
+    for cell in cells:
+        path = cell.name.path(folder)
+        if path.exists() and (record := records.read(path))["key"] == cell.key:
+            found[cell.name] = record
+    return list(found.values())
+
+
+def announce_reuse(cells: Iterable[Cell], folder: Path) -> None:
+    """Say which of a user's own methods will not run again, since not every edit can be seen."""
+    own = [cell for cell in cells if any(stage.is_users for _, stage in cell.stages)]
+    if reused := finished(own, folder):
+        names = ", ".join(dict.fromkeys(record["method"] for record in reused))
+        print(
+            f"Reusing {len(reused)} records of {names}: the code and its variables are unchanged. "
+            "If a file that it reads has changed, use force.",
+            file=sys.stderr,
+        )
 
 
 def forget(cells: Iterable[Cell], folder: Path) -> None:
     """Delete these cells' records and cached stages, so that they run again."""
     for cell in cells:
-        for path in [cell.name.path(folder), *(folder / "cache" / k for k in cell.stage_keys)]:
+        for path in [cell.name.path(folder), *Cache(folder).paths(cell)]:
             path.unlink(missing_ok=True)
 
 
@@ -90,44 +137,60 @@ def complete(
     device: Device = "auto",
     scheduler: str | None = None,
 ) -> None:
-    """Compute the cells that are missing, saving each record as it arrives."""
-    jobs, stored = count_jobs(jobs, device, scheduler), finished(cells, folder)
-    done = set(map(records.Name.of, stored))
-    todo = list({cell.name: cell for cell in cells if cell.name not in done}.values())
-    if not todo:
-        if not (folder / "results.csv").exists():
-            write_results(cells, folder)
-        return
-    if not scheduler:
-        _require_one_device_type(stored, todo, resolve_device(device))
-    # Cells that start with the same stage wait for one of them to compute it.
-    leaders = {id(cell) for cell in {c.stage_keys[0]: c for c in reversed(todo)}.values()}
-    waves = [[c for c in todo if (id(c) in leaders) == first] for first in (True, False)]
-    cache, failures = Cache(folder / "cache"), {}
-    with (
-        open_pool(min(jobs, len(todo)), scheduler) as pool,
-        tqdm(total=len(todo), unit="run", smoothing=0, mininterval=1) as progress,
-    ):
-        for wave in waves:
-            for label, record, fresh, error in outcomes(pool, wave, device, cache):
-                if error:
-                    progress.write(f"{label} failed:\n{error}", progress.fp)
-                    failures[label] = error.strip().splitlines()[-1]
-                else:
-                    cache.write(fresh)
-                    records.write(record, folder)
-                progress.update()
-    write_results(cells, folder)
+    """Compute the cells that are missing, saving each record as it arrives; then `results.csv`."""
+    jobs, failures = workers.count_jobs(jobs, device, scheduler), {}
+    with _clearing_leftovers(folder):
+        stored = finished(cells, folder)
+        done = set(map(records.Name.of, stored))
+        if todo := list({cell.name: cell for cell in cells if cell.name not in done}.values()):
+            if not scheduler:
+                _require_one_device_type(stored, todo, resolve_device(device))
+            # The last cell left of a grid gets a process too: it may be one that crashes.
+            with workers.open_pool(jobs if len(cells) > 1 else 1, scheduler) as pool:
+                failures = _compute(todo, folder, pool, device)
+        write_results(cells, folder)
     if failures:
         raise GridError(failures)
 
 
+def _compute(todo: list[Cell], folder: Path, pool: workers.Pool, device: Device) -> dict[str, str]:
+    """Returns the reason for each cell that failed."""
+    cache, failures = Cache(folder), {}
+    with tqdm(total=len(todo), unit="run", smoothing=0, mininterval=1) as progress:
+        for wave in _waves(todo):
+            for outcome in pool(Task(cell, device, cache.read(cell)) for cell in wave):
+                if isinstance(outcome, Failed):
+                    progress.write(f"{outcome.cell} failed:\n{outcome.reason}", progress.fp)
+                    failures[outcome.cell] = outcome.reason.strip().splitlines()[-1]
+                else:
+                    cache.write(outcome.fresh)
+                    records.write(outcome.record, folder)
+                progress.update()
+    return failures
+
+
+def _waves(cells: list[Cell]) -> tuple[list[Cell], list[Cell]]:
+    """Of the cells that start with the same stage, one goes first, and the rest reuse its work."""
+    first: dict[str, Cell] = {}
+    rest = [cell for cell in cells if first.setdefault(cell.stage_keys[0], cell) is not cell]
+    return list(first.values()), rest
+
+
+@contextmanager
+def _clearing_leftovers(folder: Path) -> Iterator[None]:
+    """Delete the half-written files of a killed run: those that outlast the block."""
+    found = [path for pattern in _HALF_WRITTEN for path in folder.glob(pattern) if path.is_file()]
+    yield
+    for path in found:
+        path.unlink(missing_ok=True)
+
+
 def write_results(cells: Iterable[Cell], folder: Path) -> None:
     """All the folder's records, but for outdated ones of these cells' methods, at any seed."""
-    current = {cell.name[:-1]: cell for cell in cells}
+    current = {cell.name._replace(seed=0): cell for cell in cells}
 
     def outdated(record: Record) -> bool:
-        cell = current.get(records.Name.of(record)[:-1])
+        cell = current.get(records.Name.of(record)._replace(seed=0))
         return cell is not None and record["key"] != cell.key_at(record["seed"])
 
     records.write_results([r for r in records.read_all(folder) if not outdated(r)], folder)

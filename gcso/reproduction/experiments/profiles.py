@@ -5,42 +5,25 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gcso.methods.checks import require_at_least, require_choice
-from gcso.methods.models.backbones import BACKBONES
 from gcso.reproduction.data.benchmarks import BENCHMARKS, benchmark
+from gcso.reproduction.experiments import registry as r
 from gcso.reproduction.experiments.cells import Cell
-from gcso.reproduction.experiments.registry import DETECTORS, METHODS, method
-from gcso.reproduction.experiments.settings import STRESS
+from gcso.reproduction.experiments.registry import METHODS, method
+from gcso.reproduction.experiments.settings import SETTINGS, STRESS
 
-TABLE_3, TABLE_4 = (
-    ("cora", "citeseer", "pubmed", "chameleon"),
-    ("cs", "physics", "computers", "arxiv"),
-)
+TABLE_3 = ("cora", "citeseer", "pubmed", "chameleon")
+TABLE_4 = ("cs", "physics", "computers", "arxiv")
 GRAPHS = TABLE_3 + TABLE_4
 PUBLISHED_GRAPHS = (*GRAPHS, "photo")
 BY_YEAR = "pubmed-years"
 REPORTED_GRAPHS = (*PUBLISHED_GRAPHS, BY_YEAR)
 LINK_GRAPHS = ("cora", "citeseer", "pubmed")
 
-MAIN = (
-    *("gcn", "gcl", "oodgat", "hyperu-gcn", "cagcn", "gats", "gerdq", "dcgc"),
-    *("gcso", "gcso+cagcn", "gcso+gats", "gcn+ts", "uniform", "shuffled", "gcso-untrained"),
-)
-PLAIN = ("gcn", "gcn+ts")
-OPEN = ("gets", "gnnsafe", "open-world", "open-world-random")
-STRESSED = ("gcn+ts", "open-world", "open-world-random")
-FAIR = ("gcn-all-labels", "open-world-keep", "open-world-evidence-only")
-OPEN_PARTS = tuple(name for name in METHODS if name.startswith("open-world-no-"))
-ON_BACKBONES = tuple(
-    name
-    for kind in BACKBONES
-    for name in (
-        f"{kind}+ts",
-        *(f"{kind}+{detector}" for detector in DETECTORS),
-        "open-world" if kind == "gcn" else f"{kind}+open-world",
-    )
-)
-ANCHORED = ("eduq-v1", "eduq-v2", "eduq-v3")
-LINK_CALIBRATORS = ("platt", "evidence-only", "link-calibrator")
+MAIN = (*r.PUBLISHED, *r.BASELINE, *r.CONTROLS)
+PLAIN = ("gcn", *r.BASELINE)
+STRESSED = (*r.BASELINE, *r.OPEN)  # run under every way of choosing labels
+
+Row = tuple[str, str]  # a setting and a method
 
 
 class Block(NamedTuple):
@@ -51,38 +34,49 @@ class Block(NamedTuple):
     graphs: Sequence[str] = GRAPHS
 
     def covers(self, dataset: str) -> bool:
-        return dataset in self.graphs or dataset not in REPORTED_GRAPHS
+        """Whether it runs on that graph. A user's own masks are never drawn anew."""
+        if dataset in REPORTED_GRAPHS:
+            return dataset in self.graphs
+        setting = SETTINGS[self.setting]
+        redraws = setting.labelling is not None and BENCHMARKS[dataset].has_own_masks
+        return not redraws and setting.classes != "release"
 
+    @property
+    def rows(self) -> list[Row]:
+        return [(self.setting, name) for name in self.methods]
+
+
+# Each of these is also the rows of a table.
+ORACLE = Block("paper", (*PLAIN, *r.ORACLE))
+WITH_AND_WITHOUT = [
+    Block(setting, (*PLAIN, "cagcn", "gats")) for setting in ("paper", "all-known", "ood-deleted")
+]
+RELEASED = [
+    Block("release-classes", (*PLAIN, "gcso"), ("citeseer", "cs")),
+    Block("release-classes", ("oodgat", "hyperu-gcn"), ("citeseer",)),
+]
+ABLATION = Block("paper", ("gcso", *r.ABLATED, *PLAIN), ("cora", "pubmed", "cs", "computers"))
+CASE_STUDY = Block("paper", (*r.CASE_STUDY, *PLAIN), ("pubmed", "citeseer", "photo"))
+LINKS = Block("paper", (*r.UNANCHORED, *r.ANCHORED, *r.LINK_CALIBRATORS), LINK_GRAPHS)
+LINK_HEADS = [
+    Block("mlp", (*r.UNANCHORED, *r.ANCHORED, "platt"), LINK_GRAPHS),
+    Block("concat", ("vanilla", "eduq-v1", "platt"), LINK_GRAPHS),
+]
+YEARS = [Block(setting, STRESSED, [BY_YEAR]) for setting in ("paper", "all-known")]
 
 _SECTIONS = {
-    "empirical": [
-        Block("paper", (*PLAIN, "cagcn", "gats", "oracle")),
-        *(Block(name, (*PLAIN, "cagcn", "gats")) for name in ("all-known", "ood-deleted")),
-    ],
-    "main": [
-        Block("paper", MAIN),
-        Block("release-classes", (*PLAIN, "gcso"), ("citeseer", "cs")),
-        Block("release-classes", ("oodgat", "hyperu-gcn"), ("citeseer",)),
-    ],
-    "ablation": [
-        Block(
-            "paper",
-            (*PLAIN, "gcso", "gcso-no-entropy", "gcso-no-indicator"),
-            ("cora", "pubmed", "cs", "computers"),
-        ),
-    ],
-    "case-study": [Block("paper", (*PLAIN, "gkde", "gcso+gkde"), ("citeseer", "pubmed", "photo"))],
-    "links": [
-        Block("paper", ("vanilla", "v1-unanchored", *ANCHORED, *LINK_CALIBRATORS), LINK_GRAPHS),
-        Block("mlp", ("vanilla", "v1-unanchored", *ANCHORED, "platt"), LINK_GRAPHS),
-        Block("concat", ("vanilla", "eduq-v1", "platt"), LINK_GRAPHS),
-    ],
+    "empirical": [*WITH_AND_WITHOUT, ORACLE],
+    "main": [Block("paper", MAIN), *RELEASED],
+    "ablation": [ABLATION],
+    "case-study": [CASE_STUDY],
+    "links": [LINKS, *LINK_HEADS],
     "open-world": [
-        Block("paper", (*MAIN, *OPEN, *FAIR, *OPEN_PARTS, *ON_BACKBONES)),
-        *(Block(name, STRESSED) for name in STRESS),
-        *(Block(name, STRESSED, [BY_YEAR]) for name in ("paper", "all-known")),
+        Block("paper", (*MAIN, *r.RIVALS, *r.OPEN, *r.FAIR, *r.OPEN_PARTS, *r.ON_BACKBONES)),
+        *(Block(setting, STRESSED) for setting in STRESS),
+        *YEARS,
     ],
 }
+SECTIONS = tuple(_SECTIONS)
 
 
 def added_methods() -> list[str]:
@@ -102,12 +96,15 @@ def blocks(section: str | None = None) -> list[Block]:
 
 @dataclass(frozen=True)
 class Profile:
+    """Which graphs and how many seeds to run. `budget` caps the settings that it names."""
+
     datasets: Sequence[str]
     seeds: int
     budget: Mapping[str, int] = field(default_factory=dict)
     methods: Sequence[str] | None = None
 
     def cells(self, section: str | None = None) -> list[Cell]:
+        """The cells of one section, or of all, seed by seed."""
         wanted = dict.fromkeys(
             (name, dataset, seed, block.setting)
             for seed in range(self.seeds)
@@ -115,7 +112,6 @@ class Profile:
             for block in blocks(section)
             for name in block.methods
             if block.covers(dataset) and (self.methods is None or name in self.methods)
-            if block.setting != "release-classes" or BENCHMARKS[dataset].release_classes
         )
         return [Cell(*cell, budget=self.budget) for cell in wanted]
 

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from gcso.methods.pyg import Data
 from gcso.reproduction.data.benchmarks import Benchmark, load_dataset
 
 
 @dataclass(frozen=True)
 class Setting:
+    """A variation of the protocol. Every field but the title is part of a record's key."""
+
     title: str
     classes: str = "paper"  # which are ID: "paper", "release", "all" or "other"
     labelling: str | None = None
@@ -18,8 +18,8 @@ class Setting:
     decoder: str | None = None  # of link models
 
     def load(self, spec: Benchmark, seed: int) -> Data:
-        raw = spec.raw()
-        every = np.unique(raw.y).tolist()
+        """The graph and its masks, as `load_dataset` gives them."""
+        every = spec.classes()
         id_classes = {
             "paper": spec.id_classes,
             "release": spec.release_classes,
@@ -29,15 +29,19 @@ class Setting:
         data = load_dataset(
             spec, seed, id_classes=id_classes, labelling=self.labelling, sparse=True
         )
-        if self.dev and raw.split:
+        if self.dev and not spec.has_own_masks and (published := spec.raw().split):
             data.test_mask = ~(data.train_mask | data.val_mask)
-            data.test_mask[raw.split[2]] = False
-        if self.delete_ood:
-            x = data.pop("x").index_select(0, (~data.ood_mask).nonzero()[:, 0])
-            data.num_nodes = len(data.y)
-            data = data.subgraph(~data.ood_mask)
-            data.x = x
-        return data
+            data.test_mask[published[2]] = False
+        return _without_ood_nodes(data) if self.delete_ood else data
+
+
+def _without_ood_nodes(data: Data) -> Data:
+    kept = ~data.ood_mask
+    x = data.pop("x").index_select(0, kept.nonzero()[:, 0])  # `subgraph` cannot cut a sparse x
+    data.num_nodes = len(kept)
+    data = data.subgraph(kept)
+    data.x = x
+    return data
 
 
 # How labels are chosen, in words. The first two give a random sample of each class.

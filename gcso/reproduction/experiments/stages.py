@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any
 
 from gcso.reproduction.experiments.source import source_hash
@@ -10,22 +11,43 @@ from gcso.reproduction.experiments.source import source_hash
 Settings = dict[str, Any]
 
 
+class Role(Enum):
+    """What a stage does, in the order in which stages run."""
+
+    STRUCTURE = "structure"
+    MODEL = "model"
+    CALIBRATOR = "calibrator"
+    DETECTOR = "detector"
+
+
 @dataclass(frozen=True)
 class Stage:
     """A function or an estimator class, with the settings that differ from its defaults.
 
-    Raise `version` when a change can move the stage's numbers, and its records will rerun. With
-    no version, as for a user's own stage, the source code stands in for it.
+    Args:
+        call: The function or class.
+        version: Raise it when a change can move the stage's numbers, and its records will rerun.
+            A user's own stage has none; `source_hash` stands in for it.
+        settings: Keyword arguments for `call`.
+        per_dataset: More of them, by graph.
+        told_ood: Whether it is handed the OOD mask. Only the oracle is.
+        committed_version: The earlier version that the committed run still shows, if any.
     """
 
     call: Callable[..., Any]
     version: int | None = None
     settings: Settings = field(default_factory=dict)
     per_dataset: Mapping[str, Settings] = field(default_factory=dict)
-    told_ood: bool = False  # only the oracle is
+    told_ood: bool = False
+    committed_version: int | None = None
 
     def but(self, **settings: Any) -> "Stage":
+        """The same stage with other settings."""
         return replace(self, settings=self.settings | settings)
+
+    @property
+    def is_users(self) -> bool:
+        return self.version is None
 
     @property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -47,6 +69,7 @@ class Stage:
         return replace(self, settings=settings, per_dataset={})
 
     def describe(self) -> Settings:
+        """What a record says of this stage, and its key covers."""
         return {
             "stage": getattr(self.call, "__name__", "custom"),
             "version": self.version or source_hash(self.call),
@@ -69,3 +92,14 @@ class Method:
     structure: tuple[Stage, ...] = ()
     task: str = "node"
     detector: Stage | None = None
+
+    @property
+    def stages(self) -> list[tuple[Role, Stage]]:
+        """In the order in which they run."""
+        listed = [
+            *((Role.STRUCTURE, stage) for stage in self.structure),
+            (Role.MODEL, self.model),
+            (Role.CALIBRATOR, self.calibrator),
+            (Role.DETECTOR, self.detector),
+        ]
+        return [(role, stage) for role, stage in listed if stage]

@@ -1,55 +1,68 @@
-"""Computing cells on all cores, GPUs or a Dask cluster.
+"""Computing cells in this process, on all cores or GPUs, or on a Dask cluster.
 
 Workers only compute. The calling process reads and writes every file, so they need no shared
 folder.
 """
 
-import multiprocessing
+import os
+import threading
+import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import cloudpickle
 import joblib
-import safetensors.torch
+import safetensors
 import torch
+from joblib.externals.loky import ProcessPoolExecutor
 
-from gcso.files import write_atomically
 from gcso.methods.checks import require_at_least
 from gcso.methods.runtime import Device, resolve_device
 from gcso.reproduction.experiments.cells import Cell
+from gcso.reproduction.experiments.outputs import StageResult
+from gcso.reproduction.experiments.problems import PROBLEMS
+from gcso.reproduction.experiments.records import Record
 
-Pool = Callable[[], joblib.Parallel]
-Outcome = tuple[str, Any, Any, str]  # the cell, its record, its new stage outputs, and any error
-
-
-class Cache:
-    """Stage outputs (edge weights, logits), one file per key."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        write_atomically(folder / ".gitignore", "*\n")
-
-    def read(self, cell: Cell) -> dict[str, bytes]:
-        paths = (self.folder / key for key in cell.stage_keys)
-        return {path.name: path.read_bytes() for path in paths if path.exists()}
-
-    def write(self, outputs: dict[str, bytes]) -> None:
-        for key, content in outputs.items():
-            write_atomically(self.folder / key, content)
+DIED = "Its process died, perhaps for want of memory."
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+POLL_SECONDS = 0.2
+CONNECT_SECONDS, WORKER_SECONDS = 10, 60  # how long to wait for a scheduler, and for any worker
 
 
-def check_options(jobs: int | None, device: Device, scheduler: str | None) -> None:
-    """Raise unless the device exists and the scheduler, if any, answers."""
-    with open_pool(count_jobs(jobs, device, scheduler), scheduler):
-        pass
+class Task(NamedTuple):
+    """A cell, and by key the cached results of its stages."""
+
+    cell: Cell
+    device: Device
+    cached: dict[str, bytes]
+
+
+class Finished(NamedTuple):
+    """A cell's record, and by key the results to add to the cache."""
+
+    record: Record
+    fresh: dict[str, bytes]
+
+
+class Failed(NamedTuple):
+    """A cell that gave no record, and its traceback or other reason."""
+
+    cell: str
+    reason: str
+
+
+Outcome = Finished | Failed
+Pool = Callable[[Iterable[Task]], Iterator[Outcome]]  # outcomes come in any order
 
 
 def count_jobs(jobs: int | None, device: Device, scheduler: str | None) -> int:
+    """The number of local processes: as asked, or else one per GPU, or else one per core."""
     gpus = 0 if scheduler or resolve_device(device).type == "cpu" else torch.cuda.device_count()
     if jobs is None or jobs == -1:
         return (1 if ":" in str(device) else gpus) or joblib.cpu_count()
@@ -57,59 +70,147 @@ def count_jobs(jobs: int | None, device: Device, scheduler: str | None) -> int:
     return jobs
 
 
+def check_options(jobs: int | None, device: Device, scheduler: str | None) -> None:
+    """Raise unless the device exists and the scheduler, if any, answers."""
+    count_jobs(jobs, device, scheduler)
+    with open_pool(1, scheduler):
+        pass
+
+
+def open_pool(jobs: int, scheduler: str | None) -> AbstractContextManager[Pool]:
+    """The cluster at that address, or `jobs` processes. One job runs in this process."""
+    if scheduler:
+        return _cluster(scheduler)
+    return nullcontext(partial(map, attempt)) if jobs == 1 else _processes(jobs)
+
+
+def attempt(task: Task) -> Outcome:
+    """Compute one cell. Whatever it raises is returned, so that the others go on."""
+    try:
+        cached, kind = {}, PROBLEMS[task.cell.task].outputs
+        for key, content in task.cached.items():
+            with suppress(safetensors.SafetensorError):  # a damaged stage is computed again
+                cached[key] = StageResult.from_bytes(content, kind)
+        record, fresh = task.cell.compute(task.device, cached)
+        return Finished(record, {key: result.to_bytes() for key, result in fresh.items()})
+    except Exception:
+        return Failed(str(task.cell), traceback.format_exc())
+
+
+def device_for(rank: int, device: Device) -> Device:
+    """A machine's workers, numbered from 0, take its GPUs in turn, unless one is named."""
+    if str(device) in ("auto", "cuda") and torch.cuda.is_available():
+        return f"cuda:{rank % torch.cuda.device_count()}"
+    return device
+
+
+def _attempt_as(rank: int, pickled: bytes) -> Outcome:
+    """Tasks travel as cloudpickle's bytes, which carry a user's own functions and classes."""
+    task = cloudpickle.loads(pickled)
+    return attempt(task._replace(device=device_for(rank, task.device)))
+
+
 @contextmanager
-def open_pool(jobs: int, scheduler: str | None) -> Iterator[Pool]:
-    pool = partial(joblib.Parallel, return_as="generator_unordered", batch_size=1)
-    if scheduler is None:
-        with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
-            # Between two cells, joblib replaces a worker that has grown. No work is lost.
+def _processes(jobs: int) -> Iterator[Pool]:
+    """Each process has an executor of its own, so its death costs only the cell that it ran."""
+
+    def start() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, initializer=_end_with, initargs=[os.getpid()], env=ONE_THREAD)
+
+    def outcomes(tasks: Iterable[Task]) -> Iterator[Outcome]:
+        waiting, idle = iter(tasks), list(range(jobs))
+        running: dict[Future, tuple[int, Cell]] = {}
+        while True:
+            while idle and (task := next(waiting, None)):
+                rank = idle.pop()
+                future = executors[rank].submit(_attempt_as, rank, cloudpickle.dumps(task))
+                running[future] = rank, task.cell
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                rank, cell = running.pop(future)
+                idle.append(rank)
+                if isinstance(future.exception(), BrokenExecutor):
+                    executors[rank] = start()
+                    yield Failed(str(cell), DIED)
+                else:
+                    yield future.result()
+
+    executors = [start() for _ in range(jobs)]
+    try:
+        with warnings.catch_warnings():
+            # Between two cells, loky replaces a worker that has grown. No work is lost.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            yield partial(pool, jobs)
-        return
+            yield outcomes
+    finally:
+        for executor in executors:
+            executor.shutdown(kill_workers=True)
+
+
+def _end_with(parent: int) -> None:
+    """Make this worker stop when the process that started it does, even by a kill."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(POLL_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _cluster(scheduler: str) -> Iterator[Pool]:
     try:
         from distributed import Client
     except ImportError as error:
         raise ValueError('A scheduler needs Dask: pip install "dask[distributed]".') from error
-    with Client(scheduler, timeout=10) as client, joblib.parallel_config("dask"):
-        client.wait_for_workers(1, timeout=60)
+    with Client(scheduler, timeout=CONNECT_SECONDS) as client:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
         # A run sets its process's random state and threads, so two cannot share a process.
         if max(client.nthreads().values()) > 1:
             raise ValueError("Start each Dask worker with one thread: dask worker --nthreads 1.")
-        yield partial(pool, max(2, len(client.nthreads())))
+        yield partial(_cluster_outcomes, client)
 
 
-def outcomes(pool: Pool, cells: list[Cell], device: Device, cache: Cache) -> Iterator[Outcome]:
-    """If a worker dies, as for want of memory, the cells that are left run one at a time."""
-    left = {str(cell): cell for cell in cells}
-    # Inputs ride inside the function: joblib would scatter arguments to one Dask worker, and
-    # lose them with it.
-    calls = (partial(_attempt, cell, device, cache.read(cell)) for cell in cells)
-    try:
-        for outcome in pool()(joblib.delayed(call)() for call in calls):
-            del left[outcome[0]]
-            yield outcome
-    except BrokenExecutor:
-        if len(cells) == 1:
-            yield str(cells[0]), None, None, "Its process died, perhaps for want of memory."
+def _cluster_outcomes(client: Any, tasks: Iterable[Task]) -> Iterator[Outcome]:
+    """One task per worker is out at a time: Dask blames a death on every task that a worker has."""
+    from distributed import KilledWorker, as_completed
+
+    waiting, completed = iter(tasks), as_completed()
+    running: dict[str, Cell] = {}
+    while True:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        ranks = ranks_by_host(client.nthreads())
+        while len(running) < max(len(ranks), 1) and (task := next(waiting, None)):
+            # Inputs ride inside the function, so Dask keeps them when a worker dies.
+            call = partial(_attempt_on_cluster, ranks, cloudpickle.dumps(task))
+            future = client.submit(call, pure=False)
+            running[future.key] = task.cell
+            completed.add(future)
+        if not running:
             return
-        for cell in left.values():
-            yield from outcomes(pool, [cell], device, cache)
+        if not completed.has_ready():
+            time.sleep(POLL_SECONDS)
+            continue
+        future = next(completed)
+        cell = running.pop(future.key)
+        try:
+            yield future.result()
+        except KilledWorker:  # Dask has already tried it on several
+            yield Failed(str(cell), DIED)
 
 
-def _attempt(cell: Cell, device: Device, cached: dict[str, bytes]) -> Outcome:
-    try:
-        worker = multiprocessing.current_process().name.rpartition("-")[2]
-        if str(device) in ("auto", "cuda") and torch.cuda.is_available() and worker.isdigit():
-            device = f"cuda:{int(worker) % torch.cuda.device_count()}"
-        outputs = {}
-        for key, content in cached.items():
-            with suppress(safetensors.SafetensorError):  # a damaged stage is computed again
-                outputs[key] = safetensors.torch.load(content)
-        record, fresh = cell.compute(device, outputs)
-        packed = {
-            key: safetensors.torch.save({name: t.contiguous() for name, t in out.items()})
-            for key, out in fresh.items()
-        }
-    except Exception:
-        return str(cell), None, None, traceback.format_exc()
-    return str(cell), record, packed, ""
+def ranks_by_host(addresses: Iterable[str]) -> dict[str, int]:
+    """Number each machine's Dask workers from 0."""
+    ranks, counts = {}, Counter[str]()
+    for address in sorted(addresses):
+        host = address.rpartition(":")[0]
+        ranks[address] = counts[host]
+        counts[host] += 1
+    return ranks
+
+
+def _attempt_on_cluster(ranks: dict[str, int], pickled: bytes) -> Outcome:
+    from distributed import get_worker
+
+    return _attempt_as(ranks.get(get_worker().address, 0), pickled)

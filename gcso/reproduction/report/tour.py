@@ -6,6 +6,7 @@ from gcso.display import plots
 from gcso.display.markup import Group, Table
 from gcso.methods.pyg import Data
 from gcso.methods.structure.gcso import GCSO
+from gcso.reproduction.experiments.outputs import NodeOutputs
 from gcso.reproduction.experiments.scoring import score_nodes, score_weights
 from gcso.reproduction.report.tables import NAMES, NODE, number
 
@@ -13,7 +14,7 @@ from gcso.reproduction.report.tables import NAMES, NODE, number
 def scores(probs: dict[str, Tensor], data: Data) -> Table:
     shown, rows = (*NODE, "open_ece"), []
     for name, p in probs.items():
-        test = score_nodes(data, {"probs": p})[0]["test"]
+        test = score_nodes(data, NodeOutputs(probs=p)).scores["test"]
         rows.append([name, *(number(metric, test[metric] or 0) for metric in shown)])
     header = ["", *(NAMES[metric] for metric in shown)]
     return Table("Test scores, in percent except NLL.", header, [Group("", rows)])
