@@ -5,6 +5,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
 import gcso
+from gcso.methods.graph import Graph
 
 
 def masks(nodes, train, val):
@@ -83,3 +84,15 @@ def listed_once(data, seed=0):
     edges = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
     flip = torch.rand(edges.shape[1], generator=torch.Generator().manual_seed(seed)) < 0.5
     return data.clone().update({"edge_index": torch.where(flip, edges.flip(0), edges)})
+
+
+def path(nodes, **fields):
+    """The undirected path 0 - 1 - 2 - …"""
+    index = torch.arange(nodes - 1)
+    edges = to_undirected(torch.stack([index, index + 1]))
+    return Data(edge_index=edges, num_nodes=nodes, **fields)
+
+
+def on_cpu(data):
+    """The graph as the methods see it."""
+    return Graph(data, torch.device("cpu"))

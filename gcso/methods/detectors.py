@@ -15,8 +15,11 @@ from gcso.methods.graph import Graph
 
 GRASP_ROUNDS = 8  # as in its release
 KNN_NEIGHBOURS = 10  # as in GRASP's release, whose baseline it is
+GNNSAFE_ROUNDS = 2  # as in its release
 GEBM_ROUNDS = 10  # as in its release
 GEBM_RANGE = (0.025, 0.975)  # the quantiles at which its two terms are brought to one scale
+# A hidden unit may never fire within a class, so each variance gains this share of the mean one.
+GEBM_VARIANCE_FLOOR = 1e-3
 BBE_DELTA, BBE_GAMMA = 0.1, 0.01  # the confidence level and slack of its release
 
 
@@ -42,7 +45,7 @@ def diffuse(values: Tensor, graph: Graph, rounds: int) -> Tensor:
     return values
 
 
-def smoothed_energy(z: Tensor, graph: Graph, rounds: int = 2) -> Tensor:
+def smoothed_energy(z: Tensor, graph: Graph, rounds: int = GNNSAFE_ROUNDS) -> Tensor:
     """E = −logsumexp(z), diffused along edges."""
     return diffuse(-z.logsumexp(1, keepdim=True), graph, rounds)[:, 0]
 
@@ -91,7 +94,7 @@ def gebm(model: ModelStates, graph: Graph) -> Tensor:
         for label in range(model.logits.shape[1]):
             members = fitted_on[y == label] if (y == label).any() else fitted_on
             variance, centre = torch.var_mean(members, 0, correction=0)
-            variance += 1e-3 * fitted_on.var(0).mean()  # a unit may never fire within a class
+            variance += GEBM_VARIANCE_FLOOR * fitted_on.var(0).mean()
             columns.append(-((hidden - centre).square() / variance).sum(1) / 2)
         return torch.stack(columns, 1)
 

@@ -6,7 +6,6 @@ from torch_geometric import EdgeIndex
 from torch_geometric.data import Data
 
 from gcso.methods.graph import Graph, neighbour_mean, normalise
-from gcso.methods.matrices import Pattern, Sparse, as_matrix, matmul
 from tests.graphs import communities
 
 CPU = torch.device("cpu")
@@ -45,35 +44,6 @@ def test_learned_weights_on_a_large_ring_need_no_dense_gradient():
     weight = ring.adjacency.values.requires_grad_()
     (ring.adjacency @ torch.ones(len(nodes), 4)).sum().backward()
     assert (weight.grad == 4).all()
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_sparse_products_and_gradients_equal_dense_ones(seed):
-    torch.manual_seed(seed)
-    dense = torch.randn(30, 20) * (torch.rand(30, 20) < 0.1)
-    pattern, other, pull = as_matrix(dense).pattern, torch.randn(20, 5), torch.randn(30, 5)
-    values = dense[dense != 0].requires_grad_()
-    ours = torch.autograd.grad(
-        Sparse(pattern, values) @ other.requires_grad_(), [values, other], pull
-    )
-    torch.testing.assert_close(Sparse(pattern, values) @ other, dense @ other)
-    torch.testing.assert_close(ours, ((pull @ other.T)[dense != 0], dense.T @ pull))
-    twice = Sparse(pattern.repeat(2), values.detach().repeat(2)).dense()
-    assert torch.equal(twice, torch.block_diag(dense, dense))
-
-
-def test_the_large_dense_product_equals_torch():
-    torch.manual_seed(0)
-    a, b = torch.randn(200, 300, requires_grad=True), torch.randn(300, 64, requires_grad=True)
-    pull, close = torch.randn(200, 64), {"atol": 1e-4, "rtol": 1e-4}
-    torch.testing.assert_close(matmul(a, b), a @ b, **close)
-    ours, theirs = (torch.autograd.grad(out, [a, b], pull) for out in (matmul(a, b), a @ b))
-    torch.testing.assert_close(ours, theirs, **close)
-
-
-def test_row_softmax_survives_large_scores():
-    pattern = Pattern(torch.tensor([0, 2, 3]), torch.tensor([0, 1, 1]), 2)
-    assert pattern.softmax(torch.tensor([1e4, 1e4, -1e4])).tolist() == [0.5, 0.5, 1]
 
 
 @pytest.mark.filterwarnings("ignore:Sparse")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from scipy.optimize import brentq
 from torch import Tensor
 
 from gcso.methods.calibrators.base import Calibrator
@@ -10,37 +11,65 @@ from gcso.methods.calibrators.temperature import fit_temperature
 from gcso.methods.detectors import smoothed_energy
 from gcso.methods.graph import Graph
 
+LEAST_SHARE = 1e-4  # a logistic curve cannot have a mean of exactly 0 or 1
+SEARCH_MARGIN = 20  # the sigmoid of so many deviations beyond every score is below any such share
+
+
+def storey_share(known: Tensor, unlabelled: Tensor) -> float:
+    """The share of OOD nodes among the unlabelled ones, from the scores of both (Storey, 2002).
+
+    Half of the known nodes lie at or below their median, and few OOD nodes do. So twice the share
+    of unlabelled nodes down there is the share that is known.
+    """
+    below = float((unlabelled <= known.median()).double().mean())
+    return min(max(1 - 2 * below, LEAST_SHARE), 1 - LEAST_SHARE)
+
+
+def offset_for(share: float, score: Tensor) -> float:
+    """The c for which the mean of σ(score − c) is that share."""
+
+    def excess(offset: float) -> float:
+        return float((score - offset).sigmoid().mean()) - share
+
+    return brentq(excess, float(score.min()) - SEARCH_MARGIN, float(score.max()) + SEARCH_MARGIN)
+
 
 @dataclass(eq=False, kw_only=True)
 class GNNSafe(Calibrator):
     """K + 1 probabilities from GNNSafe's score, with temperature scaling for the known classes.
 
-    The method itself gives only a score. The share of OOD nodes is Storey's estimate: half of
-    the ID nodes lie below the validation nodes' median energy, and few OOD nodes do. P(OOD) is
-    a logistic curve in the score, per standard deviation, whose mean is that share.
+        P(OOD) = σ(E / s − c),    P(class k) = (1 − P(OOD)) · softmax(z / T)_k
 
-    Predictions never change. It applies to a changed graph, with the share that it was fitted to.
+    The method itself gives only the score E: −logsumexp(z), averaged twice with its mean over the
+    neighbours. s is its spread on the validation nodes, and c makes the unlabelled nodes' mean
+    P(OOD) equal to Storey's estimate of their share.
+
+    Logits of shape (N, K) give probabilities of shape (N, K + 1). Predictions never change. It
+    applies to a changed graph, with the s and c that it was fitted to.
+
+    Args:
+        input: What the model's outputs are: "logits", "log_probs" or "probs". The last two have
+            lost each node's offset, so their logits are taken to have a mean of 0.
+
+    Attributes:
+        ood_share_: The estimated share of the unlabelled nodes that are of no known class.
+        temperature_: T.
+
+    Example:
+        >>> p_unknown = gcso.GNNSafe().fit(logits, data).predict_proba(logits, data)[:, -1]
     """
 
     changes_predictions = False
     applies_to_changed_graph = True
 
     def _fit(self, z: Tensor, graph: Graph) -> None:
-        from scipy.optimize import brentq
-
         self.temperature_ = fit_temperature(z[graph.val], graph.y[graph.val])
         energy = smoothed_energy(z, graph).double()
         known, unlabelled = energy[graph.val], energy[graph.y < 0]
         unlabelled = unlabelled if len(unlabelled) else known
-        below = float((unlabelled <= known.median()).double().mean())
-        self.ood_share_ = min(max(1 - 2 * below, 1e-4), 1 - 1e-4)
+        self.ood_share_ = storey_share(known, unlabelled)
         self.scale_ = float(known.std(correction=0)) or 1.0
-        score = unlabelled / self.scale_
-
-        def excess(offset: float) -> float:
-            return float((score - offset).sigmoid().mean()) - self.ood_share_
-
-        self.offset_ = brentq(excess, float(score.min()) - 20, float(score.max()) + 20)
+        self.offset_ = offset_for(self.ood_share_, unlabelled / self.scale_)
 
     def _predict(self, z: Tensor, graph: Graph) -> Tensor:
         odds = (smoothed_energy(z, graph).double() / self.scale_ - self.offset_)[:, None]

@@ -10,6 +10,9 @@ from torch import Tensor
 from gcso.methods.calibrators.base import Calibrator
 from gcso.methods.graph import Graph
 
+# The search covers ln(1/T) within ± this bound, as scikit-learn's does, for logits of spread 1.
+LOG_BOUND, TOLERANCE = 10.0, 1e-10
+
 
 def fit_temperature(z: Tensor, y: Tensor) -> float:
     """The T of lowest NLL. The NLL is convex in 1/T, so this is the one root of its slope.
@@ -29,17 +32,27 @@ def fit_temperature(z: Tensor, y: Tensor) -> float:
     def slope(log_inverse: float) -> float:
         return float((torch.softmax(z * math.exp(log_inverse), 1) * z).sum(1).mean() - wanted)
 
-    low, high = -10.0, 10.0
+    low, high = -LOG_BOUND, LOG_BOUND
     if slope(low) * slope(high) >= 0:  # the minimum lies on a bound, as for useless logits
         return spread / math.exp(low if slope(low) >= 0 else high)
-    return spread / math.exp(brentq(slope, low, high, xtol=1e-10))
+    return spread / math.exp(brentq(slope, low, high, xtol=TOLERANCE))
 
 
 @dataclass(eq=False, kw_only=True)
 class TemperatureScaling(Calibrator):
-    """One temperature, `temperature_`, fitted on the validation nodes.
+    """One temperature for all nodes: p = softmax(z / T), with the T of lowest validation NLL.
 
+    Logits of shape (N, K) give probabilities of shape (N, K). It reads no edges and no features.
     Predictions never change. It applies to a changed graph.
+
+    Args:
+        input: What the model's outputs are: "logits", "log_probs" or "probs".
+
+    Attributes:
+        temperature_: T. It is above 1 for a model that was too confident.
+
+    Example:
+        >>> probs = gcso.TemperatureScaling().fit(logits, data).predict_proba(logits, data)
     """
 
     changes_predictions = False

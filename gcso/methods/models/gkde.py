@@ -8,20 +8,32 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gcso.methods.embedding import row_normalised
 from gcso.methods.graph import Graph, normalise
-from gcso.methods.models.training import adam, descend, dropout, glorot, learnable, train
-from gcso.methods.runtime import Device, resolve_device, seeded
+from gcso.methods.models.training import adam, descend, dropout, glorot, train
+from gcso.methods.runtime import Device, isolated, resolve_device, seeded
+
+# The authors' settings.
+LR, STUDENT_DECAY = 0.01, 5e-4
+PRIOR_WEIGHT = 0.1  # κ, as for OOD detection
+RAMP_EPOCHS = 200  # over which the teacher's term grows to its full weight
+DROPOUT_PASSES = 100  # whose logits are averaged for the prediction
+
+PRIOR_HOPS = 5  # a train node any further away would add less than 2e-8
+SEARCH_BATCH = 128  # train nodes per search; each takes a column of memory
+LARGEST_LOGIT = 20  # keeps exp(z), and the gamma functions of it, finite
+
+Loss = Callable[[Tensor, bool], Tensor]  # from every node's logits, and whether it is for training
 
 
-def kernel_prior(graph: Graph, hops: int = 5) -> Tensor:
+def kernel_prior(graph: Graph, hops: int = PRIOR_HOPS) -> Tensor:
     """α̂_ik = 1 + Σ exp(−d_ij² / 2) over train nodes j of class k, for hop distances to `hops`."""
     links = graph.adjacency.with_values(torch.ones_like(graph.adjacency.values))
     prior = torch.ones(graph.num_nodes, graph.num_classes, device=graph.device)
-    for batch in graph.train.split(128):
+    for batch in graph.train.split(SEARCH_BATCH):
         reached = F.one_hot(batch, graph.num_nodes).T.float()
         kernel = reached.clone()
         for distance in range(1, hops + 1):
@@ -32,7 +44,8 @@ def kernel_prior(graph: Graph, hops: int = 5) -> Tensor:
 
 
 def concentration(logits: Tensor) -> Tensor:
-    return logits.clamp(max=20).exp() + 1
+    """α = exp(z) + 1"""
+    return logits.clamp(max=LARGEST_LOGIT).exp() + 1
 
 
 def vacuity(alpha: Tensor) -> Tensor:
@@ -41,12 +54,14 @@ def vacuity(alpha: Tensor) -> Tensor:
 
 
 def expected_squared_error(alpha: Tensor, onehot: Tensor) -> Tensor:
+    """The mean over nodes of E‖y − p‖², for p drawn from each node's Dirichlet."""
     strength = alpha.sum(1, keepdim=True)
     p = alpha / strength
     return ((onehot - p).square() + p * (1 - p) / (strength + 1)).sum(1).mean()
 
 
 def dirichlet_kl(alpha: Tensor, prior: Tensor) -> Tensor:
+    """KL(Dir(α) ‖ Dir(α̂)) for each node."""
     strength = alpha.sum(1, keepdim=True)
     terms = (
         prior.lgamma() - alpha.lgamma() + (alpha - prior) * (alpha.digamma() - strength.digamma())
@@ -54,43 +69,64 @@ def dirichlet_kl(alpha: Tensor, prior: Tensor) -> Tensor:
     return strength[:, 0].lgamma() - prior.sum(1).lgamma() + terms.sum(1)
 
 
-class Network:
-    """Two layers with no biases, and dropout on the input of both."""
+class Network(nn.Module):
+    """A GCN for one graph, with no biases, and with dropout on the input of both layers."""
 
     def __init__(self, graph: Graph, hidden: int, rate: float) -> None:
+        super().__init__()
         # On rows with larger sums, the first steps take z to where exp(z) has no gradient.
         self.x, self.a_hat, self.rate = row_normalised(graph.x), normalise(graph.adjacency), rate
-        self.p = learnable(
-            graph.device, w1=glorot(graph.x.shape[1], hidden), w2=glorot(hidden, graph.num_classes)
-        )
+        self.w1 = nn.Parameter(glorot(graph.x.shape[1], hidden))
+        self.w2 = nn.Parameter(glorot(hidden, graph.num_classes))
 
-    def __call__(self, noisy: bool) -> Tensor:
-        rate = self.rate * noisy
+    def forward(self) -> Tensor:
+        """Every node's logits."""
+        rate = self.rate * self.training
         x = self.x.with_values(dropout(self.x.values, rate))
-        hidden = (self.a_hat @ (x @ self.p["w1"])).relu_()
-        return self.a_hat @ (dropout(hidden, rate) @ self.p["w2"])
+        hidden = (self.a_hat @ (x @ self.w1)).relu_()
+        return self.a_hat @ (dropout(hidden, rate) @ self.w2)
 
-    def fit(
-        self,
-        loss: Callable[[Tensor, Tensor], Tensor],
-        graph: Graph,
-        decay: float,
-        epochs: int,
-        patience: int | None,
-        after_step: Callable[[], object] = lambda: None,
-    ) -> None:
-        """Minimise loss(logits, nodes) on the train nodes; stop on the validation nodes."""
-        optimiser = adam(self.p.values(), 0.01)
+    def fit(self, loss: Loss, decay: float, epochs: int, patience: int | None) -> None:
+        """Minimise the loss, with L2 decay on the first layer. With no patience, run all epochs."""
+        optimiser = adam(self.parameters(), LR)
 
         def step() -> None:
-            penalty = decay / 2 * self.p["w1"].square().sum()
-            descend(optimiser, loss(self(noisy=True), graph.train) + penalty)
-            after_step()
+            penalty = decay / 2 * self.w1.square().sum()
+            descend(optimiser, loss(self.train()(), True) + penalty)
 
-        validate = (lambda: loss(self(noisy=False), graph.val)) if patience else None
-        train(step, validate, self.p.values(), epochs=epochs, patience=patience or math.inf)
+        def validate() -> Tensor:
+            return loss(self.eval()(), False)
+
+        if patience:
+            train(step, validate, self.parameters(), epochs=epochs, patience=patience)
+        else:
+            train(step, None, self.parameters(), epochs=epochs)
 
 
+class StudentLoss:
+    """The expected squared error on the labels, plus divergences from the prior and the teacher."""
+
+    def __init__(self, graph: Graph, teacher_logits: Tensor) -> None:
+        self.graph, self.prior = graph, kernel_prior(graph)
+        self.onehot = F.one_hot(graph.y.clamp(min=0)).float()
+        self.teacher_log_p = teacher_logits.log_softmax(1)
+        self.ramp = torch.zeros((), device=graph.device)  # a tensor, so a CUDA graph can raise it
+
+    def __call__(self, logits: Tensor, training: bool) -> Tensor:
+        nodes, alpha = self.graph.train if training else self.graph.val, concentration(logits)
+        p = F.normalize(alpha, p=1)
+        from_labels = expected_squared_error(alpha.index_select(0, nodes), self.onehot[nodes])
+        from_prior = PRIOR_WEIGHT * dirichlet_kl(alpha, self.prior).mean()
+        from_teacher = (p * (p.log() - self.teacher_log_p)).mean()
+        # Validation takes the teacher at full weight: a loss that grows with the epoch would stop
+        # training at its start.
+        if training:
+            from_teacher = self.ramp.clamp(max=1) * from_teacher
+            self.ramp += 1 / RAMP_EPOCHS
+        return from_labels + from_prior + from_teacher
+
+
+@isolated()
 def gkde(
     data: Any,
     seed: int = 0,
@@ -103,31 +139,39 @@ def gkde(
     patience: int | None = None,
     device: Device = "auto",
 ) -> dict[str, Tensor]:
-    """Logits ln α, whose softmax is α / S, and vacuity, from the mean of 100 dropout passes."""
-    graph = Graph(data, resolve_device(device))
-    onehot, prior = F.one_hot(graph.y.clamp(min=0)).float(), kernel_prior(graph)
-    ramp = torch.zeros((), device=graph.device)
+    """Train GKDE-GCN. The defaults are its authors' settings for the citation graphs.
 
-    def teacher_loss(logits: Tensor, nodes: Tensor) -> Tensor:
+    Args:
+        data: The graph, with `x`, `edge_index`, `y`, `train_mask` and `val_mask`.
+        seed: Fixes the starting weights and the dropout.
+        hidden: The width of both networks' hidden layer.
+        dropout: The share of each layer's input that is dropped.
+        epochs: The student's most epochs, and a cap on the teacher's.
+        teacher_epochs: The teacher's most epochs.
+        teacher_decay: The L2 penalty on the teacher's first layer.
+        patience: Stop so many epochs after the lowest validation loss. None runs all epochs.
+        device: Where it computes: "auto", "cpu" or "cuda".
+
+    Returns:
+        `logits`, ln α of shape (N, K), whose softmax is α / S; and `ood_score`, the vacuity, of
+        shape (N,). Both come from the mean logits of 100 passes with dropout.
+
+    Example:
+        >>> probs = gkde(data)["logits"].softmax(1)
+    """
+    graph = Graph(data, resolve_device(device))
+
+    def teacher_loss(logits: Tensor, training: bool) -> Tensor:
+        nodes = graph.train if training else graph.val
         return F.cross_entropy(logits.index_select(0, nodes), graph.y[nodes])
 
-    def loss(logits: Tensor, nodes: Tensor) -> Tensor:
-        alpha = concentration(logits)
-        p = F.normalize(alpha, p=1)
-        # Validation takes the teacher at full weight: a loss that grows with the epoch would
-        # stop training at its start.
-        heed = ramp.clamp(max=1) if nodes is graph.train else 1
-        return (
-            expected_squared_error(alpha.index_select(0, nodes), onehot[nodes])
-            + 0.1 * dirichlet_kl(alpha, prior).mean()
-            + heed * (p * (p.log() - taught)).mean()
-        )
-
     with seeded(seed, graph.device):
-        teacher, student = Network(graph, hidden, dropout), Network(graph, hidden, dropout)
-        teacher.fit(teacher_loss, graph, teacher_decay, min(teacher_epochs, epochs), patience)
-        taught = teacher(noisy=False).detach().log_softmax(1)
-        student.fit(loss, graph, 5e-4, epochs, patience, lambda: ramp.add_(1 / 200))
+        teacher = Network(graph, hidden, dropout).to(graph.device)
+        student = Network(graph, hidden, dropout).to(graph.device)
+        teacher.fit(teacher_loss, teacher_decay, min(teacher_epochs, epochs), patience)
+        student_loss = StudentLoss(graph, teacher_logits=teacher.eval()().detach())
+        student.fit(student_loss, STUDENT_DECAY, epochs, patience)
         with torch.no_grad():
-            alpha = concentration(torch.stack([student(noisy=True) for _ in range(100)]).mean(0))
+            passes = torch.stack([student.train()() for _ in range(DROPOUT_PASSES)])
+    alpha = concentration(passes.mean(0))
     return {"logits": alpha.log().cpu(), "ood_score": vacuity(alpha).cpu()}

@@ -3,29 +3,34 @@
 e_ij = 1 − |σ(s_i) − σ(s_j)|,    α_ij = softmax of e_ij over j ∈ N[i],    s_i = ⟨a, W x_i⟩
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gcso.methods.embedding import row_normalised
 from gcso.methods.graph import Graph
 from gcso.methods.matrices import Matrix, Pattern, Sparse, matmul
 from gcso.methods.models.training import (
-    Params,
     adam,
     descend,
     dropout,
     entropy,
     glorot,
-    learnable,
     survivors,
     train,
 )
-from gcso.methods.runtime import Device, resolve_device, seeded
+from gcso.methods.runtime import Device, isolated, resolve_device, seeded
 
+# The authors' settings.
 HEADS, WIDTH = 4, 32
+DROPOUT, ATTENTION_DROPOUT = 0.5, 0.6
+LR, CHECK_EVERY, PATIENCE = 0.01, 10, 210
+DISCREPANCY_WEIGHT = 0.005  # ζ
+FADE = 0.9**0.01  # the regularisers lose a tenth of their weight in 100 epochs
+
+LEAST_SPREAD = 1e-12  # of the entropies, which may all be equal
 
 
 class Attend(torch.autograd.Function):
@@ -57,37 +62,72 @@ class Attend(torch.autograd.Function):
         return as_source - as_target, Sparse(pattern, kept).T @ grad, None, None
 
 
-def layer(copies: Pattern, u: Tensor, a: Tensor, rate: float) -> tuple[Tensor, Tensor]:
-    """Outputs (heads, nodes, width) and mean scores. `copies` has the graph once per head."""
-    u = u.unflatten(1, (len(a), -1)).transpose(0, 1).contiguous()
-    score = torch.bmm(u, a[..., None])[..., 0]
-    keep, scale = survivors(copies.col, rate) if rate else (1.0, 1.0)
-    out = Attend.apply(score.sigmoid().flatten(), u.flatten(0, 1), copies, keep)
-    return scale * out.view_as(u), score.mean(0)
+class Attention(nn.Module):
+    """One layer of all heads. `width` is that of each head."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.w = nn.Parameter(glorot(inputs, HEADS * width))
+        self.a = nn.Parameter(glorot(HEADS, width))
+
+    def forward(self, h: Tensor | Matrix, copies: Pattern) -> tuple[Tensor, Tensor]:
+        """Outputs of shape (heads, nodes, width), and each node's score s, averaged over heads.
+
+        `copies` holds the graph once for each head, so that one sparse product serves them all.
+        """
+        u = matmul(h, self.w) if isinstance(h, Tensor) else h @ self.w
+        u = u.unflatten(1, (HEADS, -1)).transpose(0, 1).contiguous()
+        score = torch.bmm(u, self.a[..., None])[..., 0]
+        keep, scale = survivors(copies.col, ATTENTION_DROPOUT) if self.training else (1.0, 1.0)
+        out = Attend.apply(score.sigmoid().flatten(), u.flatten(0, 1), copies, keep)
+        return scale * out.view_as(u), score.mean(0)
 
 
-def forward(p: Params, x: Matrix, copies: Pattern, training: bool) -> tuple[Tensor, Tensor]:
-    """Logits, and both layers' raw OOD scores."""
-    rate, attention_rate = (0.5, 0.6) if training else (0.0, 0.0)
-    u = x.with_values(dropout(x.values, rate)) @ p["w1"]
-    heads, first = layer(copies, u, p["a1"], attention_rate)
-    hidden = dropout(F.elu(heads.transpose(0, 1).flatten(1) + p["b1"]), rate)
-    heads, second = layer(copies, matmul(hidden, p["w2"]), p["a2"], attention_rate)
-    return heads.mean(0) + p["b2"], torch.stack([first, second])
+class Network(nn.Module):
+    """Two layers. The first one's heads are joined, and the second one's are averaged."""
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        self.first, self.second = Attention(features, WIDTH), Attention(HEADS * WIDTH, classes)
+        self.b1 = nn.Parameter(torch.zeros(HEADS * WIDTH))
+        self.b2 = nn.Parameter(torch.zeros(classes))
+
+    def forward(self, x: Matrix, copies: Pattern) -> tuple[Tensor, Tensor]:
+        """Logits of shape (nodes, classes), and both layers' scores s, of shape (2, nodes)."""
+        rate = DROPOUT * self.training
+        heads, first_score = self.first(x.with_values(dropout(x.values, rate)), copies)
+        hidden = F.elu(heads.transpose(0, 1).flatten(1) + self.b1)
+        heads, second_score = self.second(dropout(hidden, rate), copies)
+        return heads.mean(0) + self.b2, torch.stack([first_score, second_score])
 
 
-def regularisers(logits: Tensor, scores: Tensor, threshold: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The consistency, entropy and discrepancy losses, over all nodes."""
+def ood_score(scores: Tensor) -> Tensor:
+    """σ of the two layers' mean score."""
+    return scores.mean(0).sigmoid()
+
+
+class Regularisers(NamedTuple):
+    """The three losses over all nodes, which need no label."""
+
+    consistency: Tensor  # low if the OOD scores follow the predictions' entropy
+    flatness: Tensor  # low if the nodes that look OOD get uniform predictions
+    discrepancy: Tensor  # low if the two layers' scores agree
+
+
+def regularisers(logits: Tensor, scores: Tensor, threshold: float) -> Regularisers:
+    """A node looks OOD if its `ood_score` is at least `threshold`."""
     h = entropy(logits)
-    uncertain = ((h - h.mean()) / (h.std() + 1e-12)).sigmoid()
-    suspect = scores.mean(0).sigmoid() >= threshold
-    return (
-        -F.cosine_similarity(scores.sigmoid(), uncertain[None]).mean(),
-        -(logits.log_softmax(1).mean(1) * suspect).sum() / suspect.sum().clamp(min=1),
-        -F.cosine_similarity(scores[0], scores[1], dim=0),
+    uncertain = ((h - h.mean()) / (h.std() + LEAST_SPREAD)).sigmoid()
+    suspect = ood_score(scores) >= threshold
+    from_uniform = -logits.log_softmax(1).mean(1)
+    return Regularisers(
+        consistency=-F.cosine_similarity(scores.sigmoid(), uncertain[None]).mean(),
+        flatness=(from_uniform * suspect).sum() / suspect.sum().clamp(min=1),
+        discrepancy=-F.cosine_similarity(scores[0], scores[1], dim=0),
     )
 
 
+@isolated()
 def oodgat(
     data: Any,
     seed: int = 0,
@@ -98,35 +138,45 @@ def oodgat(
     epochs: int = 1000,
     device: Device = "auto",
 ) -> dict[str, Tensor]:
-    """Logits and OOD scores, at the epoch of lowest validation NLL."""
+    """Train OODGAT, and keep the epoch of lowest validation NLL. The defaults are those for Cora.
+
+    Args:
+        data: The graph, with `x`, `edge_index`, `y`, `train_mask` and `val_mask`.
+        seed: Fixes the starting weights and the dropout.
+        beta: The weight of the consistency loss.
+        eta: The weight of the flatness loss.
+        threshold: The OOD score from which a node's prediction is flattened.
+        epochs: The most epochs.
+        device: Where it computes: "auto", "cpu" or "cuda".
+
+    Returns:
+        `logits`, of shape (N, K), and `ood_score`, of shape (N,).
+
+    Example:
+        >>> likely_ood = oodgat(data)["ood_score"] > 0.5
+    """
     graph = Graph(data, resolve_device(device))
-    y, k, copies = graph.y, graph.num_classes, graph.adjacency.pattern.repeat(HEADS)
+    y, copies = graph.y, graph.adjacency.pattern.repeat(HEADS)
     x = row_normalised(graph.x)  # larger rows saturate σ, and the OOD score learns nothing
+    fade = torch.ones((), device=graph.device)  # a tensor, so a CUDA graph can lower it
 
     def step() -> None:
-        logits, scores = forward(p, x, copies, training=True)
+        logits, scores = network.train()(x, copies)
         consistency, flatness, discrepancy = regularisers(logits, scores, threshold)
-        extra = decay * (beta * consistency + eta * flatness + 0.005 * discrepancy)
+        extra = fade * (beta * consistency + eta * flatness + DISCREPANCY_WEIGHT * discrepancy)
         nll = F.cross_entropy(logits.index_select(0, graph.train), y[graph.train])
         descend(optimiser, nll + extra)
-        decay.mul_(0.9**0.01)
+        fade.mul_(FADE)
 
     def validate() -> Tensor:
-        logits, _ = forward(p, x, copies, training=False)
+        logits, _ = network.eval()(x, copies)
         return F.cross_entropy(logits[graph.val], y[graph.val])
 
     with seeded(seed, graph.device):
-        p = learnable(
-            graph.device,
-            w1=glorot(x.shape[1], HEADS * WIDTH),
-            a1=glorot(HEADS, WIDTH),
-            b1=torch.zeros(HEADS * WIDTH),
-            w2=glorot(HEADS * WIDTH, HEADS * k),
-            a2=glorot(HEADS, k),
-            b2=torch.zeros(k),
-        )
-        optimiser, decay = adam(p.values(), 0.01), torch.ones((), device=graph.device)
-        train(step, validate, p.values(), epochs=epochs, patience=210, every=10)
+        network = Network(x.shape[1], graph.num_classes).to(graph.device)
+        weights = list(network.parameters())
+        optimiser = adam(weights, LR)
+        train(step, validate, weights, epochs=epochs, patience=PATIENCE, every=CHECK_EVERY)
     with torch.no_grad():
-        logits, scores = forward(p, x, copies, training=False)
-    return {"logits": logits.cpu(), "ood_score": scores.mean(0).sigmoid().cpu()}
+        logits, scores = network.eval()(x, copies)
+    return {"logits": logits.cpu(), "ood_score": ood_score(scores).cpu()}

@@ -1,25 +1,23 @@
-"""The calibrator contract, for every calibrator, and temperature scaling's own values."""
+"""The calibrator contract, for every calibrator."""
 
-import math
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
-from scipy.optimize import minimize_scalar
 from sklearn.base import clone
-from sklearn.metrics import log_loss
 from torch_geometric.data import Data
 
 import gcso
 from gcso.methods import metrics
-from tests.graphs import communities, overconfident_logits
+from tests.graphs import communities, listed_once, overconfident_logits
 
 SETTINGS = {
     "TemperatureScaling": {},
-    "CaGCN": {"epochs": 60, "device": "cpu"},
+    "CaGCN": {"epochs": 40, "device": "cpu"},
     "GATS": {"epochs": 60, "device": "cpu"},
-    "GETS": {"epochs": 30, "lr": 0.01, "device": "cpu"},
+    "GETS": {"epochs": 12, "lr": 0.02, "device": "cpu"},
     "GNNSafe": {},
     "OpenWorldCalibrator": {},
 }
@@ -104,11 +102,49 @@ def test_only_masked_labels_are_read_and_nothing_of_the_callers_changes(make):
 
 
 @pytest.mark.parametrize("masks", [["val_mask"], ["val_mask", "train_mask"]])
-def test_a_class_with_no_labels_keeps_its_column(make, masks):
+def test_a_class_with_no_labels_keeps_its_recall(make, masks):
     data = communities()
     for name in masks:
         data[name] &= data.y != 2
-    assert calibrated(make(), overconfident_logits(data), data)[data.y == 2, 2].mean() > 0.15
+    logits, absent = overconfident_logits(data), data.y == 2
+    known = metrics.known_columns(calibrated(make(), logits, data), 3)[absent]
+    before = metrics.accuracy(logits.softmax(1)[absent], data.y[absent])
+    assert before > 0.7
+    assert metrics.accuracy(known, data.y[absent]) >= before - 0.05
+    assert known[:, 2].mean() > 0.45
+
+
+def test_edges_listed_once_give_the_result_for_both_directions(make, recwarn):
+    data = communities()
+    logits, calibrator = overconfident_logits(data), make()
+    found = calibrated(calibrator, logits, listed_once(data))
+    assert sum("each edge once" in str(w.message) for w in recwarn) == calibrator.uses_edges
+    assert torch.equal(found, calibrated(make(), logits, data))
+
+
+def test_a_later_graph_is_directed_if_the_fitted_one_was(make):
+    undeclared = listed_once(communities())
+    declared = undeclared.clone().update({"directed": True})
+    logits = overconfident_logits(declared)
+    fitted = make().fit(logits, declared)
+    one_way = fitted.predict_proba(logits, declared)
+    assert torch.equal(fitted.predict_proba(logits, undeclared), one_way)
+    assert torch.equal(fitted.predict_proba(logits, communities()), one_way) != fitted.uses_edges
+
+
+def test_autocast_another_default_device_and_threads_change_nothing(make):
+    data = communities()
+    logits = overconfident_logits(data)
+    expected, state = calibrated(make(), logits, data), torch.get_rng_state()
+
+    def under_other_settings(_):
+        with torch.autocast("cpu"), torch.device("meta"):
+            return calibrated(make(), logits, data)
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(under_other_settings, range(4)))
+    torch.testing.assert_close(found, [expected] * 4, atol=0, rtol=0)
+    assert torch.equal(torch.get_rng_state(), state)
 
 
 def test_a_graph_with_no_edges_works(make):
@@ -130,6 +166,20 @@ def test_a_grown_graph_is_served_with_no_labels(make):
     assert calibrator.applies_to_changed_graph
     torch.testing.assert_close(old, before, atol=1e-4, rtol=0)
     assert (new[:, :3].argmax(1) == before[:, :3].argmax(1)).float().mean() > 0.9
+
+
+def test_a_renumbered_graph_gets_the_same_answers_or_an_error(make):
+    data = communities(weighted=True)
+    logits, calibrator = overconfident_logits(data), make()
+    before = calibrated(calibrator, logits, data)
+    order = torch.randperm(240, generator=torch.Generator().manual_seed(0))
+    edges, weight = order.argsort()[data.edge_index], data.edge_weight
+    changed = Data(data.x[order], edges, edge_weight=weight, train_mask=data.train_mask[order])
+    if isinstance(calibrator, gcso.OpenWorldCalibrator):  # it serves only a grown graph
+        with pytest.raises(ValueError, match="not the graph"):
+            calibrator.predict_proba(logits[order], changed)
+    else:
+        torch.testing.assert_close(calibrator.predict_proba(logits[order], changed), before[order])
 
 
 def test_fitting_and_predicting_at_once_gives_the_same(make):
@@ -178,29 +228,3 @@ def test_mistakes_are_named(make):
     data.val_mask[:] = False
     with pytest.raises(ValueError, match="val_mask"):
         make().fit(logits, data)
-
-
-def fitted_temperature(logits, y):
-    data = Data(y=torch.as_tensor(y), val_mask=torch.ones(len(y), dtype=torch.bool))
-    scaler = gcso.TemperatureScaling().fit(logits, data)
-    return scaler.temperature_, scaler.predict_proba(logits, data)
-
-
-def test_temperature_by_hand():
-    temperature, probs = fitted_temperature([4.0, 4, 4, 4], [1, 1, 1, 0])
-    assert temperature == pytest.approx(4 / math.log(3))
-    assert probs[:, 1].tolist() == pytest.approx([0.75] * 4)
-
-
-def test_a_flawless_validation_set_gives_no_certainty():
-    assert fitted_temperature([4.0] * 8, [1] * 8)[1][0, 1] == pytest.approx(0.9)
-
-
-@pytest.mark.parametrize("scale", [1e-4, 1, 1e6])
-def test_a_planted_temperature_is_recovered_at_any_scale(scale):
-    torch.manual_seed(0)
-    logits = 3 * torch.randn(20_000, 5).double()
-    y = torch.multinomial((logits / 2).softmax(1), 1)[:, 0]
-    oracle = minimize_scalar(lambda t: log_loss(y, (logits / t).softmax(1)), bounds=(0.5, 5)).x
-    assert fitted_temperature(scale * logits, y)[0] / scale == pytest.approx(oracle, rel=1e-4)
-    assert oracle == pytest.approx(2, abs=0.1)

@@ -1,0 +1,25 @@
+"""GKDE's prior and losses, worked by hand or against torch's distributions."""
+
+import math
+
+import pytest
+import torch
+from torch.distributions import Dirichlet, kl_divergence
+
+from gcso.methods.models import gkde
+from tests.graphs import on_cpu, path
+
+
+def test_the_prior_falls_with_the_distance_from_a_train_node():
+    line = on_cpu(path(8, y=torch.tensor([0] + [1] * 7), train_mask=[0], val_mask=[7]))
+    expected = [1 + math.exp(-(d**2) / 2) for d in range(8)]
+    assert gkde.kernel_prior(line).T.tolist() == [pytest.approx(expected), [1] * 8]
+
+
+def test_the_dirichlets_terms():
+    assert gkde.vacuity(gkde.concentration(torch.zeros(1, 4))) == 0.5
+    alpha, prior = torch.tensor([[3.0, 1]]), torch.tensor([[1.5, 2]])
+    oracle = kl_divergence(Dirichlet(alpha), Dirichlet(prior))
+    torch.testing.assert_close(gkde.dirichlet_kl(alpha, prior), oracle)
+    error = gkde.expected_squared_error(alpha, torch.tensor([[1.0, 0]]))
+    assert float(error) == pytest.approx(2 * (0.25**2 + 0.75 * 0.25 / 5))
