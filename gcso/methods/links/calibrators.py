@@ -1,31 +1,47 @@
 """Calibrators for the logits of any link model: Platt scaling, alone or with pair evidence."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from gcso.methods.calibrators.base import as_logits
 from gcso.methods.checks import as_tensor
-from gcso.methods.links.evidence import pair_evidence
+from gcso.methods.links.evidence import PairEvidence
+from gcso.methods.links.extra_pairs import Sample, with_random_pairs
 from gcso.methods.links.pairs import LinkGraph
+from gcso.methods.links.regression import (
+    Columns,
+    RisingCurve,
+    log_odds,
+    logistic_regression,
+    ranking_weights,
+    weighted_sum,
+)
+from gcso.methods.runtime import predicting
 from gcso.methods.storage import Estimator
 
-Columns = dict[str, Tensor]
+PLATT_PENALTY = 1e-6  # next to none: Platt's soft targets keep the slope finite
 
 
 @dataclass(eq=False, kw_only=True)
 class PlattScaling(Estimator):
-    """p = σ(a z + b), fitted on held-out pairs (Platt, 1999).
+    """p = σ(a z + b), where z is a link model's logit, fitted on held-out pairs (Platt, 1999).
 
     The ranking of pairs is kept, provided that the model beats chance. It applies to a changed
-    graph. `input` declares the model's outputs to be "logits", "log_probs" or "probs".
+    graph.
+
+    Args:
+        input: Declares the model's outputs to be "logits", "log_probs" or "probs".
 
     Attributes:
+        weights_: a and b, as "logit" and "bias".
         prevalence_: The share of true links among the fitted pairs.
+
+    Example:
+        >>> calibrator = gcso.PlattScaling().fit(val_logits, val)
+        >>> probs = calibrator.predict_proba(test_logits, test)  # (pairs,)
     """
 
     changes_predictions: ClassVar[bool] = True
@@ -34,37 +50,45 @@ class PlattScaling(Estimator):
     input: str = "logits"
 
     def fit(self, logits: Any, data: Any) -> Self:
-        """`data` has `edge_label_index` and `edge_label`; `logits` has one value per pair."""
-        graph = LinkGraph(data, torch.device("cpu"))
-        graph.require_held_out()
-        floor = 0.0 if logits is None else as_logits(logits, self.input)[1]
-        self._fit(self._columns(logits, graph, floor), graph.labels)
-        self.floor_ = floor
-        self.prevalence_ = float(graph.labels.double().mean())
+        """Fit on pairs that the model was not trained on. Self-loops among them are left out.
+
+        Args:
+            logits: The model's output for each pair, of shape (pairs,).
+            data: A graph with `edge_label_index` and `edge_label`, such as the validation part of
+                `split_links` or of PyG's `RandomLinkSplit`.
+        """
+        with predicting():
+            graph = LinkGraph(data, torch.device("cpu"))
+            graph.require_held_out()
+            floor = 0.0 if logits is None else as_logits(logits, self.input)[1]
+            columns = self._logit_column(logits, graph, floor)
+            self._fit({name: column[graph.proper] for name, column in columns.items()}, graph)
+            self.floor_, self.from_format_1_ = floor, False
+            self.prevalence_ = _prevalence(graph)
         return self
 
     def predict_proba(self, logits: Any, data: Any, prevalence: float | None = None) -> Tensor:
-        """P(link) for each pair in `data.edge_label_index`, whose labels are not read.
+        """P(link) for each pair, of shape (pairs,).
 
-        Probabilities hold only where links are as common as they were in `fit`. For another
-        list, state its share of true links as `prevalence`: 1/101 for one link per 100 others.
+        Args:
+            logits: The model's output for each pair, of shape (pairs,).
+            data: A graph with the pairs in `edge_label_index`. No label is read.
+            prevalence: The share of true links in this list, if it differs from that in `fit`:
+                1/101 for one link per 100 others. The non-links must be like the fitted ones.
         """
         self._require_fitted()
-        if prevalence is not None and not 0 < prevalence < 1:
-            raise ValueError(f"prevalence must be a share between 0 and 1, not {prevalence}.")
-        graph = LinkGraph(data, torch.device("cpu"))
-        if not graph.pairs.numel():
-            return torch.empty(0)
-        columns = self._columns(logits, graph, self.floor_)
-        if differing := {"bias", *columns} ^ self.weights_.keys():
-            what = "logits" if "logit" in differing else "node features"
-            raise ValueError(f"Pass {what} to both fit and predict_proba, or to neither.")
-        shift = _logit(prevalence or self.prevalence_) - _logit(self.prevalence_)
-        like = torch.empty(0) if logits is None else as_tensor(logits)
-        probs = (self._score(columns) + shift).sigmoid()
-        return probs.to(like.device, torch.promote_types(like.dtype, torch.float32))
+        require_share(prevalence=prevalence)
+        with predicting():
+            graph = LinkGraph(data, torch.device("cpu"), assume_directed=self.from_format_1_)
+            if not graph.pairs.numel():
+                return torch.empty(0)
+            fitted = self._log_odds(self._logit_column(logits, graph, self.floor_), graph)
+            shift = log_odds(prevalence or self.prevalence_) - log_odds(self.prevalence_)
+            like = torch.empty(0) if logits is None else as_tensor(logits)
+            dtype = torch.promote_types(like.dtype, torch.float32)
+            return (fitted + shift).sigmoid().to(like.device, dtype)
 
-    def _columns(self, logits: Any, graph: LinkGraph, floor: float) -> Columns:
+    def _logit_column(self, logits: Any, graph: LinkGraph, floor: float) -> Columns:
         z = as_logits(logits, self.input, floor)[0].cpu()
         if z.shape != (graph.pairs.shape[1], 2):
             raise ValueError(
@@ -73,65 +97,78 @@ class PlattScaling(Estimator):
             )
         return {"logit": z[:, 1] - z[:, 0]}
 
-    def _fit(self, columns: Columns, labels: Tensor) -> None:
-        # Platt's targets keep the slope finite when the pairs are separable.
-        links, others = int(labels.sum()), int((~labels).sum())
-        target = torch.where(labels, (links + 1) / (links + 2), 1 / (others + 2))
-        self.weights_ = _regress(columns, target, penalty=1e-6)
+    def _fit(self, logit: Columns, graph: LinkGraph) -> None:
+        links, others = graph.links.shape[1], graph.non_links.shape[1]
+        target = torch.where(
+            graph.labels[graph.proper], (links + 1) / (links + 2), 1 / (others + 2)
+        )
+        self.weights_ = logistic_regression(logit, target, PLATT_PENALTY)
 
-    def _score(self, columns: Columns) -> Tensor:
-        return _combine(self.weights_, columns)
+    def _log_odds(self, logit: Columns, graph: LinkGraph) -> Tensor:
+        return weighted_sum(self.weights_, logit)
+
+    def _migrate(self, version: int) -> None:
+        if version == 1:  # such a calibrator was fitted on one-way edges as they were given
+            self.from_format_1_ = True
 
 
 @dataclass(eq=False, kw_only=True)
 class LinkCalibrator(PlattScaling):
-    """A logistic regression on the model's logit and on evidence about each pair.
+    """p = σ(g(w · e + b)), where e is the model's logit and some evidence about the pair.
 
-    The evidence is short walks, degrees and, if there are features, their similarity, all from
-    the message graph. With `logits=None` it is used alone. The ranking of pairs changes. It
-    applies to a changed graph. `weights_` has each column's weight, by name.
+    The evidence is short walks, degrees and, if there are features, their similarity, all from the
+    message graph. With `logits=None` it is used alone. The rising curve g gives the highest scores
+    a slope of their own. To fit it, validation non-links that look like random pairs are joined by
+    many more. The ranking of pairs changes. It applies to a changed graph.
+
+    Args:
+        input: Declares the model's outputs to be "logits", "log_probs" or "probs".
+
+    Attributes:
+        weights_: w by the name of each column, and b as "bias".
+        tails_: The curve g.
+        prevalence_: The share of true links among the given pairs.
+
+    Example:
+        >>> calibrator = gcso.LinkCalibrator().fit(val_logits, val)
+        >>> probs = calibrator.predict_proba(test_logits, test, prevalence=1 / 101)  # (pairs,)
     """
 
-    def _columns(self, logits: Any, graph: LinkGraph, floor: float) -> Columns:
-        return ({} if logits is None else super()._columns(logits, graph, floor)) | pair_evidence(
-            graph
-        )
+    def _logit_column(self, logits: Any, graph: LinkGraph, floor: float) -> Columns:
+        return {} if logits is None else super()._logit_column(logits, graph, floor)
 
-    def _fit(self, columns: Columns, labels: Tensor) -> None:
-        self.weights_ = _regress(columns, labels, penalty=1.0)
-        self.tails_ = _regress(self._tails(columns), labels, penalty=1.0)
+    def _fit(self, logit: Columns, graph: LinkGraph) -> None:
+        evidence = PairEvidence(graph)
+        given = Sample(logit | evidence(graph.pairs[:, graph.proper]), graph.labels[graph.proper])
+        sample = with_random_pairs(given, evidence)
+        self.weights_ = ranking_weights(sample.columns, sample.labels)
 
-    def _score(self, columns: Columns) -> Tensor:
-        return _combine(self.tails_, self._tails(columns))
+        score, labelled = weighted_sum(self.weights_, sample.columns), int(sample.labels.sum())
+        links = labelled + sample.hidden_links
+        curve = RisingCurve.fit(score, sample.labels, labelled_share=labelled / links)
+        self.tails_ = curve.shifted(log_odds(_prevalence(graph)) - log_odds(links / len(score)))
 
-    def _tails(self, columns: Columns) -> Columns:
-        """Each tail gets its own slope: where links are rare, the upper one decides everything."""
-        score = _combine(self.weights_, columns)
-        return {"upper": F.softplus(score), "lower": F.softplus(-score)}
+    def _log_odds(self, logit: Columns, graph: LinkGraph) -> Tensor:
+        columns = logit | PairEvidence(graph)(graph.pairs)
+        if differing := {"bias", *columns} ^ self.weights_.keys():
+            what = "logits" if "logit" in differing else "node features"
+            raise ValueError(f"Pass {what} to both fit and predict_proba, or to neither.")
+        return self.tails_(weighted_sum(self.weights_, columns))
 
-
-def _regress(columns: Columns, target: Tensor, penalty: float) -> dict[str, float]:
-    """A ridge logistic regression on standardised columns: each column's weight, and "bias"."""
-    from sklearn.linear_model import LogisticRegression
-
-    table, target = torch.stack(list(columns.values()), 1).double(), target.double()
-    spread, mean = torch.std_mean(table, 0, correction=0)
-    scale = spread.reciprocal().where(spread > 1e-9, 0)
-    # Each pair enters as a link and as a non-link, weighted by its target.
-    model = LogisticRegression(C=1 / penalty, solver="newton-cholesky", tol=1e-8).fit(
-        ((table - mean) * scale).repeat(2, 1).numpy(),
-        [1] * len(table) + [0] * len(table),
-        torch.cat([target, 1 - target]).numpy(),
-    )
-    weights = torch.from_numpy(model.coef_[0]) * scale
-    bias = float(model.intercept_[0] - mean @ weights)
-    return dict(zip(columns, weights.tolist(), strict=True)) | {"bias": bias}
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if version == 1:  # its curve was upper · softplus(s) + lower · softplus(−s) + bias
+            old: Any = self.tails_
+            slopes = torch.tensor([-old["lower"], old["upper"]], dtype=torch.float64, device="cpu")
+            self.tails_ = RisingCurve(slopes.new_zeros(1), slopes, old["bias"], sharpness=1.0)
 
 
-def _combine(weights: dict[str, float], columns: Columns) -> Tensor:
-    terms = [weights[name] * column.double() for name, column in columns.items()]
-    return torch.stack(terms).sum(0) + weights["bias"]
+def require_share(**settings: float | None) -> None:
+    """Raise unless each setting is None, or lies strictly between 0 and 1."""
+    for name, value in settings.items():
+        if value is not None and not 0 < value < 1:
+            raise ValueError(f"{name} must be a share between 0 and 1, not {value}.")
 
 
-def _logit(p: float) -> float:
-    return math.log(p / (1 - p))
+def _prevalence(graph: LinkGraph) -> float:
+    return float(graph.labels[graph.proper].double().mean())

@@ -1,79 +1,80 @@
 """What the message graph and the features say about a pair, whatever the model says."""
 
-from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from gcso.methods.embedding import principal_components, unit_rows
-from gcso.methods.graph import normalise
+from gcso.methods.links.decoders import pair_dots
 from gcso.methods.links.pairs import LinkGraph
-from gcso.methods.matrices import Dense, Matrix, Sparse
-from gcso.methods.metrics import Array
-from gcso.methods.runtime import float32_by_default
+from gcso.methods.links.regression import Columns
+from gcso.methods.links.walks import SortedRows, row_dots, three_step_walks, two_step_walks
+from gcso.methods.matrices import Dense
 
-BATCH_ENTRIES = 2**21
-
-
-@float32_by_default()
-def pair_evidence(graph: LinkGraph) -> dict[str, Tensor]:
-    """Named columns with one value per pair, the same in either order. Â² is never formed."""
-    a_hat, pairs = normalise(graph.adjacency), graph.pairs.sort(0).values
-    walk = a_hat.scipy()
-    walk = (walk + walk.T) / 2
-    degree = np.diff(walk.indptr)
-    reach = walk.sign() @ degree
-    u, v = pairs.numpy()
-    near, far = np.where(reach[u] <= reach[v], [u, v], [v, u])  # expand the cheaper end
-    two = _dots(lambda rows: walk[rows], walk, near, far, degree[near] + degree[far])
-    three = _dots(lambda rows: walk[rows] @ walk, walk, near, far, reach[near] + degree[far])
-    low, high = torch.from_numpy(degree)[pairs].float().log().aminmax(dim=0)
-    evidence = {
-        "two-step walks": (1000 * two).log1p(),
-        "three-step walks": (1000 * three).log1p(),
-        "lower degree": low,
-        "higher degree": high,
-        "an isolated end": (low == 0).float(),
-    }
-    return evidence | (_similarities(graph.x, a_hat, pairs) if graph.has_features else {})
+# A sum over walks enters as log(1 + sum / this). It is about what one walk through nodes of degree
+# 30 weighs, so that most walks count on a log scale, and no walk counts as 0.
+FAINT_WALK = 1e-3
+COMPONENTS = 256  # principal components of the features, which are then smoothed along edges
 
 
-def _similarities(x: Matrix, a_hat: Sparse, pairs: Tensor) -> dict[str, Tensor]:
-    x = unit_rows(x)
-    if isinstance(x, Dense):
-        exact = _cosine(x.values, x.values, pairs)
-    else:
-        words, (u, v) = x.scipy(), pairs.numpy()
-        exact = _dots(lambda rows: words[rows], words, u, v, x.pattern.counts[pairs].sum(0).numpy())
-    own = F.normalize(principal_components(x, 256))
-    one = a_hat @ own
-    two = a_hat @ one
-    four = a_hat @ (a_hat @ two)
-    return {
-        "features": exact,
-        "components": _cosine(own, own, pairs),
-        "components, one hop": _cosine(one, one, pairs),
-        "components, four hops": _cosine(four, four, pairs),
-        "each end with the other's surroundings": (
-            _cosine(own, two, pairs) + _cosine(two, own, pairs)
-        ),
-    }
+class PairEvidence:
+    """Calling it on (2, pairs) gives named (pairs,) columns, the same in either order."""
 
+    def __init__(self, graph: LinkGraph) -> None:
+        self.graph = graph
+        a_hat = graph.a_hat.scipy()
+        self.walk = (a_hat + a_hat.T) / 2
+        self.features = unit_rows(graph.x) if graph.has_features else None
 
-def _cosine(a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
-    a, b = F.normalize(a), F.normalize(b)
-    batches = pairs.split(1 + 2**17 // a.shape[1], 1)
-    return torch.cat([(a.index_select(0, u) * b.index_select(0, v)).sum(1) for u, v in batches])
+    def __call__(self, pairs: Tensor) -> Columns:
+        pairs = pairs.sort(0).values
+        return self._structure(pairs) | self._similarities(pairs)
 
+    @cached_property
+    def smoothed(self) -> dict[int, Tensor]:
+        """The features' components after 0, 1, 2 and 4 hops, as rows of length 1; if any."""
+        if self.features is None:
+            return {}
+        a_hat = self.graph.a_hat
+        own = F.normalize(principal_components(self.features, COMPONENTS))
+        one = a_hat @ own
+        two = a_hat @ one
+        four = a_hat @ (a_hat @ two)
+        return {0: own, 1: F.normalize(one), 2: F.normalize(two), 4: F.normalize(four)}
 
-def _dots(
-    left: Callable[[Array], sp.csr_array], right: sp.csr_array, u: Array, v: Array, cost: Array
-) -> Tensor:
-    """⟨left(u), right[v]⟩ per pair, in batches of bounded size."""
-    cuts = np.flatnonzero(np.diff(cost.cumsum() // BATCH_ENTRIES)) + 1
-    batches = zip(np.split(u, cuts), np.split(v, cuts), strict=True)
-    sums = [left(rows).multiply(right[others]).sum(1) for rows, others in batches]
-    return torch.from_numpy(np.concatenate(sums)).float()
+    def _structure(self, pairs: Tensor) -> Columns:
+        def on_log_scale(sums: np.ndarray) -> Tensor:
+            return torch.from_numpy(sums / FAINT_WALK).float().log1p()
+
+        degree = torch.from_numpy(np.diff(self.walk.indptr))  # with the self-loop
+        lower, higher = degree[pairs].float().log().aminmax(dim=0)
+        return {
+            "two-step walks": on_log_scale(two_step_walks(self.walk, *pairs.numpy())),
+            "three-step walks": on_log_scale(three_step_walks(self.walk, *pairs.numpy())),
+            "lower degree": lower,
+            "higher degree": higher,
+            "an isolated end": (lower == 0).float(),
+        }
+
+    def _similarities(self, pairs: Tensor) -> Columns:
+        """Cosines between the two ends."""
+        x, hops = self.features, self.smoothed
+        if x is None:
+            return {}
+        if isinstance(x, Dense):
+            exact = pair_dots(x.values, x.values, pairs)
+        else:
+            rows = SortedRows(x.scipy())
+            exact = torch.from_numpy(row_dots(rows, rows, *pairs.numpy())).float()
+        return {
+            "features": exact,
+            "components": pair_dots(hops[0], hops[0], pairs),
+            "components, one hop": pair_dots(hops[1], hops[1], pairs),
+            "components, four hops": pair_dots(hops[4], hops[4], pairs),
+            "each end with the other's surroundings": (
+                pair_dots(hops[0], hops[2], pairs) + pair_dots(hops[2], hops[0], pairs)
+            ),
+        }

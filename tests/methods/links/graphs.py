@@ -1,0 +1,28 @@
+"""Small graphs for the link tests."""
+
+import torch
+from torch_geometric.data import Data, HeteroData
+
+CPU = torch.device("cpu")
+RATES = ("user", "rates", "item")
+
+
+def unordered(pairs):
+    return [frozenset(pair) for pair in pairs.T.tolist()]
+
+
+def ring(nodes):
+    index = torch.arange(nodes)
+    return Data(edge_index=torch.stack([index, index.roll(1)]), num_nodes=nodes)
+
+
+def ratings(users=150, items=100, tastes=5, per_user=8, seed=0):
+    """Users who rate the items of their own taste. With one taste, the edges are pure noise."""
+    rng = torch.Generator().manual_seed(seed)
+    user = torch.randint(users, (users * per_user,), generator=rng)
+    item = torch.randint(items // tastes, user.shape, generator=rng) * tastes + user % tastes
+    data = HeteroData()
+    data["user"].x = torch.randn(users, 6, generator=rng)
+    data["item"].x = torch.randn(items, 6, generator=rng)
+    data[RATES].edge_index = torch.stack([user, item]).unique(dim=1)
+    return data
