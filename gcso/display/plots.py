@@ -14,10 +14,9 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gcso.display.colours import BAR, COLOURS, GREY
 from gcso.methods.metrics import Bins
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#000000", "#999999"]
 MARKERS = "osD^vPX*"
 _STYLE: Any = {
     "font.size": 9,
@@ -72,9 +71,9 @@ def draw_reliability(ax: Axes, bins: Bins, title: str, binary: bool = False) -> 
     count, forecast, observed = map(np.asarray, bins)
     centre, used = (np.arange(len(count)) + 0.5) / len(count), count > 0
     names = ("P(link)", "Share of links") if binary else ("Confidence", "Accuracy")
-    ax.bar(centre[used], observed[used], 0.92 / len(count), color="#9fd0ee", label=names[1])
+    ax.bar(centre[used], observed[used], 0.92 / len(count), color=BAR, label=names[1])
     ax.plot(centre[used], forecast[used], "_", color=COLOURS[1], ms=12, mew=2, label=names[0])
-    ax.plot([0, 1], [0, 1], ":", color="#5c6570", lw=1)
+    ax.plot([0, 1], [0, 1], ":", color=GREY, lw=1)
     for x, n in zip(centre[used], count[used], strict=True):
         ax.text(x, 0.02, f"{n:,.0f}" if n >= 1 else "<1", rotation=90, ha="center", size=7)
     ax.set(xlim=(0, 1), ylim=(0, 1.02), xlabel=names[0], ylabel=names[1], title=title)

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +22,11 @@ from gcso.methods.runtime import Device, predicting, resolve_device, seeded
 from gcso.methods.storage import Estimator, Part, on_device
 
 
+class Outputs(NamedTuple):
+    logits: Tensor
+    probs: Tensor
+
+
 @dataclass(eq=False)
 class ModelInputs(Part):
     """What the model reads: features on a common scale, and edges whose typical weight is 1.
@@ -33,12 +38,15 @@ class ModelInputs(Part):
     scaling: Scaling
     width: int
     weight_unit: float
+    directed: bool
 
     @staticmethod
     def fit(graph: Graph) -> "ModelInputs":
         structure = None if graph.has_features else Neighbourhoods.fit(graph)
         x = _features(graph, structure)
-        return ModelInputs(structure, standard_scaling(x), x.shape[1], typical_weight(graph))
+        return ModelInputs(
+            structure, standard_scaling(x), x.shape[1], typical_weight(graph), graph.directed
+        )
 
     def transform(self, graph: Graph) -> Graph:
         x = _features(graph, self.structure)
@@ -97,7 +105,7 @@ class NodeClassifier(Estimator):
             data: A graph with `edge_index`, `y`, `train_mask` and `val_mask`, and if you have
                 them, `x` and `edge_weight`.
         """
-        self._fit(data)
+        self.fit_outputs(data)
         return self
 
     def fit_predict_proba(self, data: Any) -> Tensor:
@@ -106,7 +114,7 @@ class NodeClassifier(Estimator):
         Args:
             data: As for `fit`.
         """
-        return self._fit(data)
+        return self.fit_outputs(data).probs
 
     def predict_proba(self, data: Any) -> Tensor:
         """Calibrated probabilities on the CPU: (nodes, K + 1) by default, as the calibrator gives.
@@ -137,9 +145,16 @@ class NodeClassifier(Estimator):
         with seeded(self.seed, device):  # a new network draws weights, which are then replaced
             network = _new_network(self.kind_, self.inputs_.width, self.num_classes_)
             network.load_state_dict(self.weights_)
-            return _logits(network, on_device(self.inputs_, device).transform(Graph(data, device)))
+            inputs = on_device(self.inputs_, device)
+            graph = Graph(data, device, assume_directed=inputs.directed)
+            return _logits(network, inputs.transform(graph))
 
-    def _fit(self, data: Any) -> Tensor:
+    def fit_outputs(self, data: Any) -> Outputs:
+        """`fit`, and return what `decision_function` and `predict_proba` give on the same graph.
+
+        Args:
+            data: As for `fit`.
+        """
         require_choice(self.model, BACKBONES, "model")
         calibrator, device = self._new_calibrator(), resolve_device(self.device)
         with seeded(self.seed, device):
@@ -153,7 +168,7 @@ class NodeClassifier(Estimator):
         probs = calibrator.fit_predict_proba(logits, data)
         self.kind_, self.inputs_, self.weights_ = self.model, inputs, dict(network.state_dict())
         self.calibrator_, self.num_classes_ = calibrator, logits.shape[1]
-        return probs
+        return Outputs(logits, probs)
 
     def _new_calibrator(self) -> Calibrator:
         if self.calibrator is None:

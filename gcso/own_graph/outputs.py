@@ -72,12 +72,16 @@ class OutputFolder:
                 path.unlink(missing_ok=True)
         return notes
 
+    def free_name(self, name: str) -> str:
+        """A numbered name, such as review-1.csv, under which no file of the user's stands."""
+        numbered = (Path(name).with_stem(f"{Path(name).stem}-{n}").name for n in itertools.count(1))
+        return next(candidate for candidate in numbered if not self.holds_users(candidate))
+
     def _move_aside(self, name: str) -> str:
         path = self.path / name
-        candidates = (path.with_stem(f"{path.stem}-kept-{n}") for n in itertools.count(1))
-        kept = next(candidate for candidate in candidates if not candidate.exists())
-        path.rename(kept)
-        return f"The {name} that was there may hold work of yours, so it is now {kept.name}."
+        kept = self.free_name(path.with_stem(f"{path.stem}-kept").name)
+        path.rename(self.path / kept)
+        return f"The {name} that was there may hold work of yours, so it is now {kept}."
 
     def _checksums(self) -> dict[str, str]:
         try:
@@ -98,16 +102,11 @@ def as_spreadsheet_text(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chunk
     return pc.if_else(pc.match_substring_regex(text, FORMULA), quoted, text)
 
 
-def write_csv(table: pa.Table, path: Path, for_editing: bool = False) -> None:
-    """Write UTF-8 in which no header or text cell is a formula.
-
-    A file `for_editing` starts with a byte order mark, without which Excel garbles accents.
-    """
+def write_csv(table: pa.Table, path: Path) -> None:
+    """Write UTF-8 in which no header or text cell is a formula."""
     columns = [
         as_spreadsheet_text(column) if column.type in (pa.string(), pa.large_string()) else column
         for column in table.columns
     ]
     names = as_spreadsheet_text(pa.array(table.column_names)).to_pylist()
-    with path.open("wb") as file:
-        file.write("\N{BYTE ORDER MARK}".encode() if for_editing else b"")
-        pyarrow.csv.write_csv(pa.table(columns, names), file)
+    pyarrow.csv.write_csv(pa.table(columns, names), path)

@@ -1,204 +1,239 @@
-"""`gcso calibrate`: from a user's two tables to predictions, a report and a saved calibrator."""
+"""`gcso calibrate`: tables, then a graph, a fit and a review, then the outputs."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
-import gcso
-from gcso.methods.calibrators.base import Calibrator, as_logits
+from gcso.display.progress import Steps
+from gcso.methods import storage
 from gcso.methods.calibrators.open_world import LABELS
 from gcso.methods.checks import require_at_least, require_choice
-from gcso.methods.embedding import standardise
-from gcso.methods.graph import Graph, fingerprint
-from gcso.methods.metrics import known_columns
-from gcso.methods.runtime import Device, resolve_device
-from gcso.own_graph.calibration import Calibration
+from gcso.methods.graph import Graph
+from gcso.methods.models.backbones import BACKBONES
+from gcso.methods.review import groups
+from gcso.methods.review.inputs import require_error_rate
+from gcso.methods.review.review import Review
+from gcso.methods.runtime import Device, isolated, resolve_device, seeded
+from gcso.own_graph import sheet
+from gcso.own_graph.fitting import CALIBRATORS, Arrays, Fit, fit_anew, new_calibrator
+from gcso.own_graph.outputs import OutputFolder, Writer, write_csv
 from gcso.own_graph.reading import Reading, UserGraph, read_graph
+from gcso.own_graph.report import Calibration
+from gcso.own_graph.result import Check, Findings
+from gcso.own_graph.saved import FittedTables, Saved
+from gcso.own_graph.splitting import complete_split
 
-CALIBRATORS = {
-    "open-world": "OpenWorldCalibrator",
-    "temperature": "TemperatureScaling",
-    "cagcn": "CaGCN",
-    "gats": "GATS",
-    "gets": "GETS",
-    "gnnsafe": "GNNSafe",
-}
-OUTPUTS = ("calibrator.safetensors", "report.html", "predictions.csv")
-FEWEST_VALIDATION_ROWS = 10
+MODEL, REPORT, PREDICTIONS = "calibrator.safetensors", "report.html", "predictions.csv"
+CPU = torch.device("cpu")
 
 
+@isolated()
 def calibrate(
     nodes: str | Path,
     edges: str | Path,
     out: str | Path | None = None,
     *,
+    model: str | None = None,
     method: str | None = None,
     labels: str | None = None,
     load: str | Path | None = None,
+    reviewed: str | Path | None = None,
+    max_error: float = 0.05,
+    review_size: int = sheet.ROWS,
+    features: str | Path | None = None,
+    text: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
     directed: bool = False,
     unknown_label: str | None = None,
     blank_label: str | None = None,
-    ignore: Sequence[str] = (),
-    text: Sequence[str] = (),
-    categorical: Sequence[str] = (),
-    features: str | Path | None = None,
     encoding: str = "utf-8",
-    columns: Mapping[str, str] | None = None,
     seed: int = 0,
     device: Device = "auto",
 ) -> Calibration:
-    """Calibrate the graph in two tables. With `out`, write the results there.
+    """Calibrate the graph in two tables, as the command `gcso calibrate` does.
 
-    The arguments are the command's options. `columns` renames columns, as in {"id": "paper"}.
+    Args:
+        nodes: A table with an id, a label and features for each node. It may also have a split,
+            and a model's outputs in columns named logit_<class> or prob_<class>.
+        edges: A table with a source, a target and perhaps a weight for each edge.
+        out: A folder for predictions.csv, review.csv, report.html and the saved model.
+        model: What to train if there are no outputs: "gcn" (the default), "sage" or "gat".
+        method: "open-world" (the default), "temperature", "cagcn", "gats", "gets" or "gnnsafe".
+        labels: "any" (the default), or "random" if they are a random sample of each class.
+        load: A saved model to apply, in place of a new fit.
+        reviewed: An earlier run's review.csv, with some or all of its labels filled in.
+        max_error: The greatest expected share of errors among the accepted predictions.
+        review_size: The number of nodes in the sheet to review.
+        features: A file of further features.
+        text: Columns whose words are features.
+        categorical: Columns whose values are categories.
+        ignore: Columns to leave out.
+        keep: Columns to use, though they look like an identifier or a copy of the label.
+        columns: Other names for columns, as in {"id": "paper"}.
+        directed: Whether edges carry messages from source to target only.
+        unknown_label: A label that marks nodes of no known class. It is for scoring only.
+        blank_label: A text that stands for no label.
+        encoding: Of the text files.
+        seed: Fixes the fit and the sample to review.
+        device: "auto", "cpu" or "cuda".
+
+    Example:
+        >>> result = calibrate("nodes.csv", "edges.csv", "results")
+        >>> result = calibrate("nodes.csv", "edges.csv", "results", reviewed="results/review.csv")
+        >>> result.predictions().to_pandas()
     """
-    _check(method, load, out, [nodes, edges])
-    _check_labels(labels, method, load)
+    _check_settings(model, method, labels, load)
+    require_error_rate(max_error)
     require_at_least(0, seed=seed)
-    device, saved = resolve_device(device), _load(load)
-    classes = getattr(saved, "classes_", []) if saved else None
+    require_at_least(1, review_size=review_size)
+    device, folder = resolve_device(device), None
+    if out is not None:
+        folder = OutputFolder(out, [MODEL, REPORT, PREDICTIONS], [nodes, edges, features, reviewed])
+    saved = None if load is None else Saved.load(load)
     reading = Reading(
-        columns, directed, unknown_label, blank_label, ignore, text, categorical, features, encoding
+        columns=columns,
+        directed=_directed(directed, saved),
+        unknown_label=unknown_label,
+        blank_label=blank_label,
+        ignore=ignore,
+        # keep=keep,
+        text=text,
+        categorical=categorical,
+        features=features,
+        encoding=encoding,
     )
-    table = read_graph(nodes, edges, reading, classes=classes)
-    if table.outputs is None or not saved:
-        _complete_split(table, seed)
-    data = SimpleNamespace(
-        x=table.x,
-        edge_index=table.edge_index,
-        edge_weight=table.edge_weight,
-        y=table.y,
-        train_mask=table.train if table.has_split or table.train.any() else None,
-        val_mask=table.val,
-    )
-    outputs, origin = table.outputs, table.input
-    if outputs is None:
-        outputs, origin = _train(table, data, seed, device)
 
-    settings = {"labels": labels} if labels else {}
-    calibrator = saved or getattr(gcso, CALIBRATORS[method or "open-world"])(**settings)
-    calibrator.input = table.input
-    for name, value in {"seed": seed, "device": device}.items():
-        if hasattr(calibrator, name):
-            setattr(calibrator, name, value)
-    if not saved:
-        probs = calibrator.fit_predict_proba(outputs, data).cpu()
-        vars(calibrator).update(classes_=table.classes, origin_=origin)
-    elif getattr(saved, "origin_", table.input) != origin:
-        raise ValueError(
-            f"{load} was fitted on another model's outputs. Give it the same kind of columns "
-            "(logit_ or prob_) or, if the GCN was trained for it, the same files and seed."
-        )
-    else:
-        probs = calibrator.predict_proba(outputs, data).cpu()
+    with Steps(
+        "Reading", "Fitting" if saved is None else "Scoring", "Deciding", "Writing"
+    ) as steps:
+        graph = _read(nodes, edges, reading, saved)
+        filled = None if reviewed is None else sheet.read_sheet(reviewed, graph, reading)
+        if model and graph.outputs is not None:
+            graph.fail("it holds a model's outputs, so no model is trained. Leave out --model.")
 
-    checked = table.test & (table.y >= 0)
-    after = known_columns(probs[checked], len(table.classes))
-    if not checked.any() and not saved:
-        checked, after = table.val, _cross_fit(calibrator, outputs, data, seed)
-    before = as_logits(outputs, table.input)[0][checked].softmax(1)
-    result = Calibration(table, calibrator, probs, checked, before, after)
-    if out:
-        _write(result, Path(out))
+        steps.next()
+        if saved is None:
+            complete_split(graph, seed)
+            calibrator = new_calibrator(
+                method or "open-world", labels=labels or "any", seed=seed, device=device
+            )
+            data = Arrays.of(graph, reading.directed)
+            fit = fit_anew(graph, data, calibrator, model or "gcn", seed, device)
+            tables: FittedTables | None = FittedTables.of(graph, reading.directed)
+        else:
+            fit, tables = saved.apply(graph, reading.directed, seed, device), saved.tables
+
+        steps.next()
+        findings = _decide(graph, Arrays.of(graph, reading.directed), fit, filled, max_error, seed)
+        result = Calibration(findings)
+
+        steps.next()
+        if folder is not None:
+            sheets, result.sheet_note = _sheet(folder, findings, filled, review_size, encoding)
+            writers: dict[str, Writer] = {
+                PREDICTIONS: lambda path: write_csv(findings.predictions(), path),
+                **sheets,
+                REPORT: lambda path: path.write_text(result.page(), "utf-8"),
+                MODEL: lambda path: storage.save(fit.model, path, tables),
+            }
+            moved = folder.write(writers)
+            result.written = [*moved, f"Wrote {', '.join(writers)} to {folder.path}"]
     return result
 
 
-def _check(method: str | None, load: Any, out: Any, inputs: list[Any]) -> None:
-    if method and load:
-        raise ValueError(
-            "A saved calibrator has its own method. Pass --method or --load, not both."
-        )
-    require_choice(method or "open-world", CALIBRATORS, "method")
-    if out and Path(out).exists() and not Path(out).is_dir():
-        raise ValueError(f"{out} is a file. --out names a folder.")
-    for path in inputs if out else ():
-        if Path(path).resolve() in [Path(out, name).resolve() for name in OUTPUTS]:
-            raise ValueError(f"{path} would be overwritten by the results. Choose another --out.")
-
-
-def _check_labels(labels: str | None, method: str | None, load: Any) -> None:
-    if labels is None:
-        return
-    require_choice(labels, LABELS, "labels setting")
-    if load:
-        raise ValueError("A saved calibrator is already fitted. Pass --labels or --load, not both.")
-    if method not in (None, "open-world"):
+def _check_settings(
+    model: str | None, method: str | None, labels: str | None, load: str | Path | None
+) -> None:
+    for option, value, valid in [
+        ("model", model, BACKBONES),
+        ("method", method, CALIBRATORS),
+        ("labels", labels, LABELS),
+    ]:
+        if value is None:
+            continue
+        require_choice(value, valid, f"value of --{option}")
+        if load is not None:
+            raise ValueError(
+                f"A saved model is already fitted. Pass --{option} or --load, not both."
+            )
+    if labels and method not in (None, "open-world"):
         raise ValueError(f"--labels is a setting of the open-world method, not of {method}.")
 
 
-def _load(path: str | Path | None) -> Calibrator | None:
-    saved = gcso.load(path) if path else None
-    if saved and not isinstance(saved, Calibrator):
-        raise ValueError(f"{path} holds a {type(saved).__name__}, which is not a node calibrator.")
-    return saved
+def _directed(asked: bool, saved: Saved | None) -> bool:
+    """A saved model reads edges as it did when it was fitted."""
+    if saved is None or saved.tables is None:
+        return asked
+    if asked and not saved.tables.directed:
+        raise ValueError(f"{saved.path} was fitted on undirected edges. Leave out --directed.")
+    return saved.tables.directed
 
 
-def _complete_split(nodes: UserGraph, seed: int) -> None:
-    """For a GCN trained here, labels that no split claims are dealt out 3:2 within each class."""
-    fail = nodes.fail
-    if nodes.outputs is None and not nodes.val.any():
-        pool = nodes.train if nodes.train.any() else (nodes.y >= 0) & ~nodes.test
-        rng, nodes.val = np.random.default_rng(seed), np.zeros_like(pool)
-        for label in range(len(nodes.classes)):
-            members = rng.permutation(np.flatnonzero(pool & (nodes.y == label)))
-            nodes.val[members[: round(0.4 * len(members))]] = True
-        nodes.train = pool & ~nodes.val
-    if nodes.outputs is not None and not (nodes.train | nodes.val).any():
-        fail(
-            "with a model's outputs it needs a split column, to tell which labels the model has "
-            "seen. Mark those rows train, and the other labelled rows val or test."
+def _read(nodes: str | Path, edges: str | Path, reading: Reading, saved: Saved | None) -> UserGraph:
+    if saved is None:
+        return read_graph(nodes, edges, reading)
+    recipe = saved.tables.recipe if saved.tables else None
+    return read_graph(nodes, edges, reading, classes=saved.classes, recipe=recipe)
+
+
+def _decide(
+    graph: UserGraph,
+    data: Arrays,
+    fit: Fit,
+    filled: sheet.FilledSheet | None,
+    max_error: float,
+    seed: int,
+) -> Findings:
+    """Take in the reviewer's answers, accept what is safe, and group what is unknown."""
+    order = sheet.drawing_order(graph.ids, seed)
+    review = Review.from_probabilities(fit.probs, data, len(graph.classes), seed, order)
+    notes = sheet.tell(review, filled) if filled else []
+    probs, acceptance = review.predict_proba(), review.assess(max_error)
+    with seeded(seed, CPU):
+        view, points = Graph(data, CPU), review.coordinates_
+        settled = acceptance.accepted.index_fill(0, view.labelled, True)
+        group_of = groups.group_unknown_nodes(probs, points, settled)
+        described = groups.describe(group_of, probs, points, view)
+    return Findings(
+        graph=graph,
+        fit=fit,
+        check=Check.of(graph, data, fit, review, seed),
+        review=review,
+        acceptance=acceptance,
+        probs=probs,
+        group_of=group_of.numpy(),
+        groups=described,
+        answer_names=filled.written if filled else {},
+        review_notes=notes,
+    )
+
+
+def _sheet(
+    folder: OutputFolder,
+    findings: Findings,
+    filled: sheet.FilledSheet | None,
+    size: int,
+    encoding: str,
+) -> tuple[dict[str, Writer], str]:
+    """The sheet to write, if any, and a sentence about it. One with answers is never replaced."""
+    review = findings.review
+    nodes = review.order_[: max(size, len(review.sample_))].numpy()
+    writer = partial(
+        sheet.write_sheet, graph=findings.graph, nodes=nodes, earlier=filled, encoding=encoding
+    )
+    if not folder.holds_users(sheet.SHEET):
+        return {sheet.SHEET: writer}, ""
+    if filled is None:
+        return {}, (
+            f"The {sheet.SHEET} in this folder has been edited, so it was left as it is. Its "
+            f"answers were NOT used: pass --reviewed {folder.path / sheet.SHEET} for that."
         )
-    if nodes.val.sum() < FEWEST_VALIDATION_ROWS or len(nodes.classes) < 2:
-        fail(
-            f"too few labels: there are {nodes.val.sum()} validation rows and {len(nodes.classes)} "
-            f"classes, and it takes {FEWEST_VALIDATION_ROWS} and 2. Label more nodes, or mark "
-            "more as val."
-        )
-    untrained = np.setdiff1d(range(len(nodes.classes)), nodes.y[nodes.train])
-    if nodes.outputs is None and len(untrained):
-        fail(
-            f"too few labels: class {nodes.classes[untrained[0]]!r} has no train row. Mark some as "
-            "train, or name it with --unknown-label.",
-            int((nodes.y == untrained[0]).argmax()),
-        )
-
-
-def _train(nodes: UserGraph, data: SimpleNamespace, seed: int, device: Device) -> tuple[Any, str]:
-    """The GCN's logits, and a name for all that they follow from."""
-    if nodes.x is None:
-        nodes.fail("it has no features to train on. Add some, or a model's logit_ columns.")
-    graph = Graph(data, torch.device("cpu"))
-    x = standardise(graph.x).dense()
-    inputs = fingerprint(x, graph.edge_index, graph.adjacency.values, graph.y, graph.train)
-    logits = gcso.train_gcn(SimpleNamespace(**vars(data) | {"x": x}), seed, device=device)
-    return logits, f"gcn {seed} {inputs}"
-
-
-def _cross_fit(calibrator: Calibrator, outputs: Any, data: SimpleNamespace, seed: int) -> Tensor:
-    """P(class | known) of each validation row, from a calibrator that did not see its label."""
-    rows, folds = np.flatnonzero(data.val_mask), 5 if len(data.y) < 50_000 else 2
-    fold = np.random.default_rng(seed).permutation(len(rows)) % folds
-    probs = torch.empty(len(rows), calibrator.num_classes_, dtype=torch.float64)
-    for held_out in (fold == index for index in range(folds)):
-        rest = SimpleNamespace(**vars(data) | {"val_mask": rows[~held_out]})
-        predicted = replace(calibrator).fit_predict_proba(outputs, rest)
-        probs[held_out] = known_columns(predicted[rows[held_out]].cpu(), calibrator.num_classes_)
-    return probs
-
-
-def _write(result: Calibration, folder: Path) -> None:
-    report = result.page()
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as partial:
-        saved, page, predictions = (Path(partial, name) for name in OUTPUTS)
-        result.calibrator.save(saved)
-        page.write_text(report, "utf-8")
-        result.write_predictions(predictions)
-        for path in (saved, page, predictions):
-            path.replace(folder / path.name)
+    if set(nodes.tolist()) <= set(filled.written):
+        return {}, ""
+    name = folder.free_name(sheet.SHEET)
+    return {name: writer}, f"{name} has this graph's whole sample, with your answers so far."

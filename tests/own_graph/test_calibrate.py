@@ -1,65 +1,16 @@
 """`gcso calibrate`, on files as people save them."""
 
+import io
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import gcso
-from gcso import cli
-from gcso.own_graph import workflow
 from tests.graphs import communities, overconfident_logits
-
-CLASSES = ["猫", "<b>x</b>", "=1+1"]
-
-
-def frames(data, logits=None, classes=CLASSES):
-    ids = np.array(["007", "7", "NA", "=2+2", "-5", *(f"n{i}" for i in range(5, data.num_nodes))])
-    split = np.select([data.train_mask.numpy(), data.val_mask.numpy()], ["train", "val"], "")
-    label = np.where(split == "", "", np.array(classes)[data.y])
-    parts = [
-        pd.DataFrame({"id": ids, "label": label, "split": split}),
-        pd.DataFrame(data.x).add_prefix("f"),
-    ]
-    if logits is not None:
-        parts.append(pd.DataFrame(logits, columns=classes).add_prefix("logit_"))
-    edges = pd.DataFrame(ids[data.edge_index.T], columns=["source", "target"])
-    return pd.concat(parts, axis=1), edges.assign(weight=1 + data.edge_index.sum(0).numpy() % 3 / 2)
-
-
-@pytest.fixture
-def example():
-    data = communities()
-    return frames(data, overconfident_logits(data))
-
-
-@pytest.fixture
-def run(tmp_path, capsys):
-    """Writes two tables, runs the command, and returns predictions.csv or the error."""
-
-    def command(
-        nodes, edges, *options, write=lambda t: t.to_csv(index=False).encode(), suffix="csv"
-    ):
-        paths = [tmp_path / f"{name}.{suffix}" for name in ("nodes", "edges")]
-        for path, table in zip(paths, (nodes, edges), strict=True):
-            path.write_bytes(table if isinstance(table, bytes) else write(table))
-        if cli.main(
-            [
-                "calibrate",
-                *map(str, paths),
-                "--out",
-                str(tmp_path / "out"),
-                "--device",
-                "cpu",
-                *options,
-            ]
-        ):
-            return capsys.readouterr().err
-        return pd.read_csv(
-            tmp_path / "out/predictions.csv", keep_default_na=False, dtype={"id": str}
-        )
-
-    return command
+from tests.own_graph.tables import CLASSES, frames
 
 
 def test_cora_gives_the_same_through_the_command_and_the_api(run, needs):
@@ -76,7 +27,7 @@ def test_cora_gives_the_same_through_the_command_and_the_api(run, needs):
 
 def test_the_outputs(example, run, tmp_path):
     out, probs = run(*example), [f"prob_{name}" for name in CLASSES]
-    assert list(out) == ["id", "prediction", "confidence", "p_unknown", *probs]
+    assert list(out) == ["id", "prediction", "confidence", "p_unknown", *probs, "decision", "group"]
     assert out.id[:6].tolist() == ["007", "7", "NA", "'=2+2", "-5", "n5"]
     assert (
         out.prediction.tolist()
@@ -87,7 +38,14 @@ def test_the_outputs(example, run, tmp_path):
     report = (tmp_path / "out/report.html").read_text("utf-8")
     assert "&lt;b&gt;x" in report and "<b>x" not in report
     assert "80 validation rows, cross-fitted" in report and "cannot be checked" in report
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(workflow.OUTPUTS)
+    assert "accept" not in set(out.decision)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "calibrator.safetensors",
+        "gcso-checksums.json",
+        "predictions.csv",
+        "report.html",
+        "review.csv",
+    ]
 
 
 def test_too_few_labels_and_a_missing_split_are_refused(example, run, tmp_path):
@@ -111,7 +69,7 @@ def test_direction_renamed_columns_and_probabilities(run):
     out = run(
         nodes.assign(title="A title"), edges.rename(columns={"weight": "w"}), *options.split()
     )
-    np.testing.assert_allclose(out.iloc[:, 4:], expected, atol=1e-5)
+    np.testing.assert_allclose(out.iloc[:, 4:-2], expected, atol=1e-5)
     assert set(out.p_unknown) == {""}
 
 
@@ -133,7 +91,10 @@ def test_a_saved_calibrator_needs_no_labels_and_matches_classes_by_name(example,
     )
     bare = nodes[[*nodes.columns[:-3].drop(["label", "split"]), *nodes.columns[:-4:-1]]]
     pd.testing.assert_frame_equal(run(bare, edges, "--load", saved), fitted)
-    assert "not the graph" in run(nodes[::-1], edges, "--load", saved)
+    backwards = run(nodes[::-1], edges, "--load", saved)[::-1].reset_index(drop=True)
+    pd.testing.assert_frame_equal(backwards.iloc[:, :-2], fitted.iloc[:, :-2])
+    assert "not the graph" in run(nodes, edges[:100], "--load", saved)
+    assert "undirected" in run(nodes, edges, "--load", saved, "--directed")
     assert "another model" in run(nodes.iloc[:, :-3], edges, "--load", saved)
     gcso.TemperatureScaling().fit(overconfident_logits(communities()), communities()).save(saved)
     assert "another model" in run(nodes.iloc[:, :-3], edges, "--load", saved)
@@ -145,10 +106,10 @@ def test_a_saved_gats_knows_its_train_nodes_or_asks(example, run, tmp_path):
     calibrator = gcso.GATS(device="cpu").fit(logits, data)
     calibrator.save(saved)
     expected, bare = calibrator.predict_proba(logits, data), nodes.drop(columns=["label", "split"])
-    np.testing.assert_allclose(run(bare, edges, "--load", saved).iloc[:, 4:], expected, atol=1e-5)
+    np.testing.assert_allclose(run(bare, edges, "--load", saved).iloc[:, 4:-2], expected, atol=1e-5)
     assert "split column" in run(bare[::-1], edges, "--load", saved)
     backwards = run(nodes.drop(columns="label")[::-1], edges, "--load", saved)
-    np.testing.assert_allclose(backwards.iloc[::-1, 4:], expected, atol=1e-5)
+    np.testing.assert_allclose(backwards.iloc[::-1, 4:-2], expected, atol=1e-5)
 
 
 def test_without_outputs_or_split_a_gcn_is_trained_on_standardised_features(run):
@@ -156,7 +117,7 @@ def test_without_outputs_or_split_a_gcn_is_trained_on_standardised_features(run)
     nodes, edges = frames(data, classes=["1.0", "10.0", "2.0"])
     nodes["f5"] = 1e6 + 1e4 * nodes.f5
     out = run(nodes.drop(columns="split"), edges)
-    assert list(out)[4:] == ["prob_1", "prob_2", "prob_10"]
+    assert list(out)[4:-2] == ["prob_1", "prob_2", "prob_10"]
     assert (out.prediction == np.array([1, 10, 2])[data.y])[140:].mean() > 0.85
 
 
@@ -176,3 +137,49 @@ def test_the_labels_option_is_never_ignored(example, run):
     assert "any, random" in run(*example, "--labels", "hubs")
     assert "not of temperature" in run(*example, "--labels", "any", "--method", "temperature")
     assert "already fitted" in run(*example, "--labels", "any", "--load", "saved")
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage"])
+def test_a_saved_model_scores_tomorrows_tables_by_id(model, run, tmp_path, monkeypatch):
+    data = communities(400)
+    nodes, edges = frames(data, classes=list("abc"))
+
+    def among(rows):
+        return rows, edges[edges.source.isin(rows.id) & edges.target.isin(rows.id)]
+
+    run(*among(nodes[:340]), "--model", model)
+    saved = str((tmp_path / "out/calibrator.safetensors").rename(tmp_path / "model"))
+    assert gcso.load(saved).model == model
+
+    monkeypatch.delattr(gcso.NodeClassifier, "_train")
+    later = nodes[10:].drop(columns=["label", "split"])  # ten old nodes have gone, and 60 are new
+    in_order = run(*among(later), "--load", saved)
+    shuffled = run(*among(later.sample(frac=1, random_state=0).iloc[:, ::-1]), "--load", saved)
+    shuffled = shuffled.set_index("id").loc[in_order.id]
+    np.testing.assert_allclose(shuffled.confidence, in_order.confidence, atol=1e-4)
+    assert (in_order.prediction == np.array(list("abc"))[data.y[10:]])[-60:].mean() > 0.8
+
+
+def test_a_graph_with_no_features_trains_on_its_structure(run, capsys):
+    data = communities(600)
+    nodes, edges = frames(data, classes=list("abc"))
+    out = run(nodes[["id", "label", "split"]], edges)
+    assert (out.prediction == np.array(list("abc"))[data.y])[350:].mean() > 0.7
+    assert "structure alone" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", ["trained", "logits"])
+def test_what_the_command_saved_in_format_1_gives_its_old_answers(kind, run):
+    old = Path(__file__).with_name("format-1")
+    nodes, edges = (pd.read_csv(old / f"{name}.csv") for name in ("nodes", "edges"))
+    nodes = nodes if kind == "logits" else nodes.filter(regex="^(?!logit)")
+    saved, expected = str(old / f"{kind}.safetensors"), pd.read_csv(old / f"{kind}.csv")
+    np.testing.assert_allclose(run(nodes, edges, "--load", saved).iloc[:, 2:4], expected, atol=0.01)
+    if kind == "trained":
+        assert "same files and seed" in run(nodes, edges, "--load", saved, "--seed", "1")
+
+
+def test_a_console_that_lacks_a_class_names_letters_is_no_failure(example, run, monkeypatch):
+    console = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr("sys.stdout", console)
+    assert len(run(*example)) == 240 and rb"\u732b" in console.buffer.getvalue()

@@ -69,7 +69,8 @@ def find_groups(probs: Any, data: Any, seed: int = 0) -> Tensor:
     """
     with seeded(seed, CPU):
         probs, graph = _read(probs, data)
-        return group_unknown_nodes(probs, coordinates(probs, graph), graph)
+        labelled = torch.zeros(len(probs), dtype=torch.bool).index_fill_(0, graph.labelled, True)
+        return group_unknown_nodes(probs, coordinates(probs, graph), labelled)
 
 
 def describe_groups(groups: Any, probs: Any, data: Any, seed: int = 0) -> list[Group]:
@@ -103,10 +104,10 @@ def _read(probs: Any, data: Any) -> tuple[Tensor, Graph]:
     return open_probabilities(probs, graph.num_nodes, classes), graph
 
 
-def group_unknown_nodes(probs: Tensor, points: Tensor, graph: Graph) -> Tensor:
-    """`find_groups`, for nodes that have their coordinates."""
+def group_unknown_nodes(probs: Tensor, points: Tensor, settled: Tensor) -> Tensor:
+    """`find_groups`, for nodes that have their coordinates. The mask `settled` joins no group."""
     classes, predicted = probs.shape[1] - 1, probs.argmax(1)
-    unknown = (predicted == classes).index_fill_(0, graph.labelled, False)
+    unknown = (predicted == classes) & ~settled
     groups = torch.full_like(predicted, NO_GROUP)
     if not unknown.any():
         return groups

@@ -43,7 +43,7 @@ def example(problem: Problem) -> Examples:
     data, z, cpu = problem.data, problem.logits, torch.device("cpu")
     graph, unlabelled = Graph(without_answers(data), cpu), data.test_mask.nonzero()[:, 0]
     with seeded(0, cpu):
-        parts, case, problem_clues = Parts.fit(z, graph, Labels.of(z, graph))
+        parts, case, problem_clues, _ = Parts.fit(z, graph, Labels.of(z, graph))
         nodes = unlabelled[torch.randperm(len(unlabelled))[torch.arange(NODES) % len(unlabelled)]]
 
     y = data.y[nodes]

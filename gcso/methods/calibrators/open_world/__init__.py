@@ -12,20 +12,22 @@ In reading order:
 
 import warnings
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from gcso.methods.calibrators.base import Calibrator
-from gcso.methods.calibrators.open_world.classes import KnownClasses
+from gcso.methods.calibrators.open_world.classes import KnownClasses, Validation
 from gcso.methods.calibrators.open_world.embedding import Embedding
 from gcso.methods.calibrators.open_world.judge import Panel, Verdict, interval, shipped_weights
 from gcso.methods.calibrators.open_world.labels import Labels
 from gcso.methods.calibrators.open_world.models import ClosedWorld, OpenWorld
 from gcso.methods.calibrators.open_world.parts import Parts
 from gcso.methods.calibrators.open_world.version_1 import StoredAnswers
-from gcso.methods.checks import require_choice
+from gcso.methods.checks import require_at_least, require_choice
 from gcso.methods.graph import Graph
+from gcso.methods.runtime import seeded
 
 LABELS = ("any", "random")
 PARTS = ("graph", "evidence", "balance", "gate", "judge")
@@ -72,6 +74,27 @@ class OpenWorldCalibrator(Calibrator):
     seed: int = 0
     without: str | None = None
 
+    _validation = cast(Validation | None, None)  # no setting; it holds labels, so it is never saved
+
+    def cross_fitted_proba(self, folds: int = 5) -> tuple[Tensor, Tensor]:
+        """Up to 5,000 validation nodes, and P(class | known) of each without its own label.
+
+        This measures the calibrator near its labels, where the judge changes little and is left
+        out. Only a `Review` can measure it on the other nodes.
+
+        Args:
+            folds: The weights of the evidence are refitted without each of so many folds.
+        """
+        require_at_least(2, folds=folds)
+        if self._validation is None:
+            raise ValueError("Only a calibrator that was just fitted has its validation labels.")
+        with seeded(self.seed, self._device()):
+            return self._validation.cross_fitted(folds)
+
+    @property
+    def _uses_evidence(self) -> bool:
+        return self.without != "evidence" and not self.keep_predictions
+
     def _fit(self, z: Tensor, graph: Graph) -> Tensor | None:
         require_choice(self.labels, LABELS, "labels setting")
         require_choice(self.without, [None, *PARTS], "part")
@@ -97,15 +120,17 @@ class OpenWorldCalibrator(Calibrator):
 
     def _fit_closed_world(self, z: Tensor, graph: Graph, labels: Labels) -> None:
         embedding, embedded = Embedding.fit(graph, labels, use_edges=self.without != "graph")
-        use_evidence = self.without != "evidence" and not self.keep_predictions
-        classes, _ = KnownClasses.fit(z, embedded.all, graph, labels, use_evidence)
+        classes, _, self._validation = KnownClasses.fit(
+            z, embedded.all, graph, labels, self._uses_evidence
+        )
         self.model_, self.closed_world_ = ClosedWorld(embedding, classes), True
         self.ood_share_, self.ood_share_interval_ = 0.0, [0.0, 1.0]
         self.unfamiliar_share_, self.labels_look_biased_ = 0.0, False
 
     def _fit_open_world(self, z: Tensor, graph: Graph, labels: Labels) -> Tensor:
         """Fit the parts, put their case to the judges, and return this graph's probabilities."""
-        parts, case, problem = Parts.fit(z, graph, labels, self.without)
+        parts, case, problem, validation = Parts.fit(z, graph, labels, self.without)
+        self._validation = validation._replace(use_evidence=self._uses_evidence)
         unlabelled = graph.y < 0
         panel = Panel.of(shipped_weights(self.labels))
         opinion = panel.consider(case.clues[unlabelled], problem)

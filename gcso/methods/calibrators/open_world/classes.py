@@ -7,6 +7,7 @@ P is the mean over neighbours. The weights w and the biases b are fitted on the 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from scipy.optimize import minimize
@@ -26,6 +27,8 @@ PRIOR_MEAN = (0.55, 0.55, 0.0, 0.0)
 PRIOR_AXES = ((0.15, -0.3, 0, 0), (0.15, 0.3, 0, 0), (0, 0, 0.15, 0), (0, 0, 0, 0.15))
 PRIOR_BIAS_SD = 0.5  # a class with few validation nodes stays near the model's opinion of it
 
+CROSS_FITTED_NODES = 5000  # measure an accuracy to within a point
+
 EM_STEPS = 20  # a good classifier converges in fewer; a weak one is better stopped early
 EM_NODES = 50_000  # more would not make the class shares any surer
 MODEL_ERROR = 0.01  # the variance of a log class share that no number of labels removes
@@ -43,22 +46,50 @@ class KnownClasses(Part):
     @staticmethod
     def fit(
         z: Tensor, embedded: Tensor, graph: Graph, labels: Labels, use_evidence: bool = True
-    ) -> tuple["KnownClasses", Tensor]:
-        """The part, and every node's logits. No labelled node's evidence uses its own label."""
+    ) -> tuple["KnownClasses", Tensor, "Validation"]:
+        """The part, every node's logits, and what w and b were fitted on.
+
+        No labelled node's evidence uses its own label.
+        """
         temperature = fit_temperature(z[labels.val], labels.val_y)
         ridge, held_out = Ridge.fit(embedded[labels.nodes], labels)
         ridge_temperature = fit_temperature(held_out, labels.y)
         evidence = ridge.transform(embedded).index_put_((labels.nodes,), held_out)
         columns = stack_columns(z / temperature, evidence / ridge_temperature, graph)
         weights, bias = torch.eye(len(PRIOR_MEAN))[0], torch.zeros(labels.num_classes)
+        validation = Validation(labels.val, columns[labels.val], labels.val_y, use_evidence)
         if use_evidence:
-            weights, bias = combine(columns[labels.val], labels.val_y)
+            weights, bias = combine(validation.columns, validation.y)
         part = KnownClasses(temperature, ridge, ridge_temperature, weights, bias)
-        return part, columns @ weights + bias
+        return part, columns @ weights + bias, validation
 
     def transform(self, z: Tensor, embedded: Tensor, graph: Graph) -> Tensor:
         evidence = self.ridge.transform(embedded) / self.ridge_temperature
         return stack_columns(z / self.temperature, evidence, graph) @ self.weights + self.bias
+
+
+class Validation(NamedTuple):
+    """The validation nodes, their `stack_columns` and their classes."""
+
+    nodes: Tensor
+    columns: Tensor
+    y: Tensor
+    use_evidence: bool
+
+    def cross_fitted(self, folds: int) -> tuple[Tensor, Tensor]:
+        """Some or all of the nodes, and each one's P(class | known) from the other folds."""
+        chosen = torch.randperm(len(self.y))[:CROSS_FITTED_NODES]
+        columns, y, fold = self.columns[chosen], self.y[chosen], torch.arange(len(chosen)) % folds
+        logits = torch.empty(columns.shape[:2])
+        for held_out in (fold == index for index in range(folds)):
+            others = columns[~held_out], y[~held_out]
+            if self.use_evidence:
+                weights, bias = combine(*others)
+                logits[held_out] = columns[held_out] @ weights + bias
+            else:
+                temperature = fit_temperature(others[0][..., 0], others[1])
+                logits[held_out] = columns[held_out][..., 0] / temperature
+        return self.nodes[chosen], logits.double().softmax(1)
 
 
 def stack_columns(z: Tensor, evidence: Tensor, graph: Graph) -> Tensor:

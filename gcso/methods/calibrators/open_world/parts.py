@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gcso.methods.calibrators.open_world.classes import KnownClasses, prior_shift
+from gcso.methods.calibrators.open_world.classes import KnownClasses, Validation, prior_shift
 from gcso.methods.calibrators.open_world.clues import Clues, Readings, describe_problem
 from gcso.methods.calibrators.open_world.clusters import Clusters
 from gcso.methods.calibrators.open_world.embedding import Embedded, Embedding
@@ -26,6 +26,13 @@ class Case(NamedTuple):
     unfamiliar: Tensor
 
 
+class Fitted(NamedTuple):
+    parts: "Parts"
+    case: Case  # what `transform` gives on the same graph
+    problem: Tensor  # the clues about the problem as a whole
+    validation: Validation
+
+
 @dataclass(eq=False)
 class Parts(Part):
     embedding: Embedding
@@ -36,13 +43,10 @@ class Parts(Part):
     clues: Clues
 
     @staticmethod
-    def fit(
-        z: Tensor, graph: Graph, labels: Labels, without: str | None = None
-    ) -> tuple["Parts", Case, Tensor]:
-        """The parts, what `transform` gives on this graph, and the clues about the problem."""
+    def fit(z: Tensor, graph: Graph, labels: Labels, without: str | None = None) -> Fitted:
         balance, evidence = without != "balance", without != "evidence"
         embedding, embedded = Embedding.fit(graph, labels, use_edges=without != "graph")
-        classes, logits = KnownClasses.fit(z, embedded.all, graph, labels, evidence)
+        classes, logits, validation = KnownClasses.fit(z, embedded.all, graph, labels, evidence)
         clusters = Clusters.fit(embedded.all)
         memberships = clusters.transform(embedded.all)
         familiarity, held_out = Familiarity.fit(embedded.all, memberships, labels, balance)
@@ -68,7 +72,7 @@ class Parts(Part):
         clues = Clues.fit(read, held_out, propensity, graph, labels)
         parts = Parts(embedding, classes, clusters, familiarity, share, clues)
         problem = describe_problem(read, about_share, propensity, graph, labels)
-        return parts, parts._case(logits, read, graph), problem
+        return Fitted(parts, parts._case(logits, read, graph), problem, validation)
 
     def transform(self, z: Tensor, graph: Graph) -> Case:
         """It reads no label, and the graph may have grown."""
