@@ -101,19 +101,25 @@ def standard_scaling(x: Matrix) -> Scaling:
 
 
 def weighted_scaling(x: Matrix) -> Scaling:
-    """The standard scaling, with TF-IDF weights if most entries are 0, as for words.
-
-    A column that is not 0 in d of n rows weighs ln((1 + n) / (1 + d)) + 1, as in scikit-learn.
-    """
+    """The standard scaling, with TF-IDF weights if most entries are 0, as for words."""
     scaling = standard_scaling(x)
     if isinstance(scaling, Centring):
         return scaling
+    weights = inverse_document_frequency(_shifted(x, scaling.offset))
+    return Dividing(scaling.unit / weights, scaling.offset)
+
+
+def inverse_document_frequency(x: Matrix) -> Tensor:
+    """ln((1 + n) / (1 + d)) + 1, for a column that has an entry in d of the n rows.
+
+    These are the weights of scikit-learn's `TfidfTransformer`, whose import alone takes longer
+    than calibrating a small graph.
+    """
     if isinstance(x, Sparse):
         documents = x.pattern.col.bincount(minlength=x.shape[1])
     else:
-        documents = _shifted(x, scaling.offset).values.count_nonzero(0)
-    idf = ((1 + x.shape[0]) / (1 + documents)).log() + 1
-    return Dividing(scaling.unit / idf, scaling.offset)
+        documents = x.values.count_nonzero(0)
+    return ((1 + x.shape[0]) / (1 + documents)).log() + 1
 
 
 def standardise(x: Matrix) -> Matrix:

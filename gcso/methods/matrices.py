@@ -1,8 +1,10 @@
 """Sparse and dense matrices that are multiplied many times, on CPU or CUDA.
 
-Every product is differentiable, and none allocates rows × columns or entries × width.
+Every product is differentiable, and none allocates rows × columns. On a CPU, none allocates
+entries × width either. `benchmarks/tricks.py` measures what each gains over plain torch.
 """
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -79,7 +81,7 @@ class Pattern:
 
     def sum(self, values: Tensor) -> Tensor:
         """Add up each row's values; `values` has one row per entry."""
-        return _RowSum.apply(values, self)
+        return torch.segment_reduce(values, "sum", offsets=self.ptr, unsafe=True)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """Softmax within each row."""
@@ -276,19 +278,12 @@ class _SparseProduct(torch.autograd.Function):
 
 
 def entrywise_dot(pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
-    """⟨a_i, b_j⟩ for each entry (i, j) of the pattern. It passes no gradient."""
-    a, b = a.detach().contiguous(), b.detach().contiguous()
-    return torch.ops.aten._embedding_bag_per_sample_weights_backward(
-        a, b, pattern.col, pattern.ptr, pattern.row, 0
-    )
-
-
-class _RowSum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, pattern: Pattern) -> Tensor:
-        ctx.pattern = pattern
-        return torch.segment_reduce(values, "sum", offsets=pattern.ptr, unsafe=True)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return grad.index_select(0, ctx.pattern.row), None
+    """⟨a_i, b_j⟩ for each entry (i, j) of a pattern with no repeats. It passes no gradient."""
+    a, b = a.detach(), b.detach()
+    if a.is_cuda:  # plain indexing is sure to replay in a CUDA graph
+        return torch.linalg.vecdot(a.index_select(0, pattern.row), b.index_select(0, pattern.col))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        zeros, shape = a.new_zeros(len(pattern.col)), (pattern.height, pattern.width)
+        at = torch.sparse_csr_tensor(pattern.ptr, pattern.col, zeros, shape, check_invariants=False)
+        return torch.sparse.sampled_addmm(at, a, b.T).values()

@@ -5,10 +5,11 @@ import torch
 
 import gcso
 from gcso.methods.graph import Graph
+from gcso.methods.matrices import entrywise_dot
 from gcso.methods.models.gcn import GCN
 from gcso.reproduction.experiments.cells import Cell
 from gcso.reproduction.experiments.registry import METHODS
-from tests.graphs import communities, learned_gap, overconfident_logits
+from tests.graphs import communities, learned_gap, listed_once, overconfident_logits
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -42,7 +43,7 @@ def test_the_captured_agent_learns():
 
 
 @pytest.mark.parametrize(
-    "name", ["TemperatureScaling", "CaGCN", "GATS", "GETS", "OpenWorldCalibrator"]
+    "name", ["TemperatureScaling", "CaGCN", "GATS", "GETS", "GNNSafe", "OpenWorldCalibrator"]
 )
 def test_calibrators_take_cuda_inputs_and_leave_the_generator_alone(name, tmp_path):
     data = communities()
@@ -55,3 +56,21 @@ def test_calibrators_take_cuda_inputs_and_leave_the_generator_alone(name, tmp_pa
     torch.testing.assert_close(
         gcso.load(tmp_path / "saved").predict_proba(logits, data), probs.cpu()
     )
+
+
+def test_edges_are_completed_and_their_dots_taken_as_on_the_cpu():
+    data, found = listed_once(communities()).update({"directed": False}), []
+    for device in (torch.device("cpu"), torch.device("cuda", 0)):
+        graph = Graph(data, device)
+        x = graph.x.dense()
+        found.append(entrywise_dot(graph.adjacency.pattern, x, x).cpu())
+    torch.testing.assert_close(*found, atol=1e-4, rtol=0)
+
+
+def test_cuda_as_the_default_device_and_its_autocast_change_nothing():
+    data = communities()
+    logits = overconfident_logits(data)
+    expected = gcso.GATS(epochs=20).fit_predict_proba(logits, data)
+    with torch.device("cuda"), torch.autocast("cuda"):
+        found = gcso.GATS(epochs=20).fit_predict_proba(logits, data)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)

@@ -44,3 +44,8 @@ def test_entrywise_dots_and_row_sums_equal_dense_ones():
     torch.testing.assert_close(pattern.sum(dots), (a @ b.T * present).sum(1))
     (gradient,) = torch.autograd.grad(pattern.sum(dots), dots, a[:, 0])
     torch.testing.assert_close(gradient, a[:, :1].expand(30, 20)[present])
+
+
+def test_a_matrix_with_no_entries_has_no_dots():
+    pattern = as_matrix(torch.zeros(3, 2)).pattern
+    assert entrywise_dot(pattern, torch.ones(3, 4), torch.ones(2, 4)).tolist() == []

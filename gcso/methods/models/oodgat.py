@@ -33,33 +33,11 @@ FADE = 0.9**0.01  # the regularisers lose a tenth of their weight in 100 epochs
 LEAST_SPREAD = 1e-12  # of the entropies, which may all be equal
 
 
-class Attend(torch.autograd.Function):
-    """Σ_j keep_ij α_ij u_j, from each node's σ(s).
-
-    The gradient is written out: as sparse products it needs no dot product per edge, which is
-    where autograd would spend most of an epoch.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, ood: Tensor, u: Tensor, pattern: Pattern, keep: Tensor | float) -> Tensor:
-        gap = ood.index_select(0, pattern.row).sub_(ood.index_select(0, pattern.col))
-        weight = gap.abs().neg_().exp_()  # exp(e_ij), but for a factor that the softmax cancels
-        kept, total = weight * keep, pattern.sum(weight)[:, None]
-        out = (Sparse(pattern, kept) @ u).div_(total)
-        ctx.pattern = pattern
-        ctx.save_for_backward(gap.sign_(), weight, kept, total, u, out)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        (sign, weight, kept, total, u, out), pattern = ctx.saved_tensors, ctx.pattern
-        grad = grad / total
-        pull = torch.linalg.vecdot(grad, out)
-        # An edge's weight moves by sign · weight with σ(s_j), and by the opposite with σ(s_i).
-        above, below = Sparse(pattern, sign * kept), Sparse(pattern, sign * weight)
-        as_source = torch.linalg.vecdot(above.T @ grad, u) - (below.T @ pull[:, None])[:, 0]
-        as_target = torch.linalg.vecdot(above @ u, grad) - pattern.sum(below.values) * pull
-        return as_source - as_target, Sparse(pattern, kept).T @ grad, None, None
+def attend(ood: Tensor, u: Tensor, edges: Pattern, keep: Tensor | float) -> Tensor:
+    """Σ_j keep_ij α_ij u_j, from each node's σ(s). `keep` is the attention's dropout mask."""
+    gap = ood.index_select(0, edges.row) - ood.index_select(0, edges.col)
+    weight = (-gap.abs()).exp()  # exp(e_ij), but for a factor that the softmax cancels
+    return Sparse(edges, weight * keep) @ u / edges.sum(weight)[:, None]
 
 
 class Attention(nn.Module):
@@ -79,7 +57,7 @@ class Attention(nn.Module):
         u = u.unflatten(1, (HEADS, -1)).transpose(0, 1).contiguous()
         score = torch.bmm(u, self.a[..., None])[..., 0]
         keep, scale = survivors(copies.col, ATTENTION_DROPOUT) if self.training else (1.0, 1.0)
-        out = Attend.apply(score.sigmoid().flatten(), u.flatten(0, 1), copies, keep)
+        out = attend(score.sigmoid().flatten(), u.flatten(0, 1), copies, keep)
         return scale * out.view_as(u), score.mean(0)
 
 

@@ -33,13 +33,13 @@ def test_the_network_equals_its_dense_equations():
     torch.testing.assert_close(network(graph.x, graph.adjacency.pattern.repeat(4)), expected)
 
 
-def test_the_written_gradient_equals_autograds():
+def test_attention_with_dropout_and_its_gradient_equal_dense_ones():
     torch.manual_seed(0)
     adjacency = on_cpu(communities(directed=True)).adjacency
     keep, pull = torch.rand_like(adjacency.values).round(), torch.randn(240, 5)
     inputs = s, u = torch.rand(240, requires_grad=True), torch.randn(240, 5, requires_grad=True)
     plain = (attention(s, adjacency.dense() > 0) * adjacency.with_values(keep).dense()) @ u
-    ours = oodgat.Attend.apply(s, u, adjacency.pattern, keep)
+    ours = oodgat.attend(s, u, adjacency.pattern, keep)
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(torch.autograd.grad(out, inputs, pull) for out in (ours, plain)))
 
