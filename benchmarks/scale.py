@@ -25,9 +25,9 @@ NODES, EDGES, FEATURES, CLASSES = 169_343, 1_166_243, 128, 40
 BUDGET = {"episodes": 2, "epochs": 20}
 
 
-def generate(times: int = 1) -> Raw:
+def generate(times: float = 1) -> Raw:
     """Noisy class centres as features; two edges in three stay in a class; degrees are skewed."""
-    rng, nodes, edges = np.random.default_rng(0), NODES * times, EDGES * times
+    rng, nodes, edges = np.random.default_rng(0), round(NODES * times), round(EDGES * times)
     y = np.arange(nodes) % CLASSES
     x = rng.standard_normal((nodes, FEATURES), np.float32)
     x += 0.2 * rng.standard_normal((CLASSES, FEATURES), np.float32)[y]

@@ -101,7 +101,7 @@ def calibrate(
         unknown_label=unknown_label,
         blank_label=blank_label,
         ignore=ignore,
-        # keep=keep,
+        keep=keep,
         text=text,
         categorical=categorical,
         features=features,

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import gcso
+from gcso.own_graph import fitting
 from tests.graphs import communities, overconfident_logits
 from tests.own_graph.tables import CLASSES, frames
 
@@ -183,3 +184,18 @@ def test_a_console_that_lacks_a_class_names_letters_is_no_failure(example, run, 
     console = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
     monkeypatch.setattr("sys.stdout", console)
     assert len(run(*example)) == 240 and rb"\u732b" in console.buffer.getvalue()
+
+
+def test_cross_fitting_never_sees_the_label_that_it_scores():
+    data = communities()
+    logits = overconfident_logits(data)
+
+    def cross_fit(y):
+        masks = data.train_mask.numpy(), data.val_mask.numpy()
+        arrays = fitting.Arrays(data.x, data.edge_index, None, False, y.numpy(), *masks)
+        calibrator = gcso.TemperatureScaling().fit(logits, arrays)
+        return fitting.cross_fitted(fitting.Fit(calibrator, logits, logits, True), arrays, 0)
+
+    rows, probs = cross_fit(data.y)
+    _, changed = cross_fit(data.y.index_fill(0, torch.tensor(rows[:1]), (data.y[rows[0]] + 1) % 3))
+    assert torch.equal(changed[0], probs[0]) and (changed != probs).any(1).sum() == 64

@@ -85,7 +85,9 @@ def test_the_share_has_its_base_and_the_lists_hold_what_they_say(calibrate):
     flagged = (result.probs.argmax(1) == 3) & data.rest
     share = result.probs[data.rest, 3].mean()
     assert f"About {1050 * share:.0f} of the 1,050 nodes" in str(result.unknowns())
-    assert f"{flagged[tested.tolist()].sum()} of the {len(tested)} test rows" in str(result.unknowns())
+    assert f"{flagged[tested.tolist()].sum()} of the {len(tested)} test rows" in str(
+        result.unknowns()
+    )
 
     lists = {group.title: group.rows for group in result.worth_a_look(1000).groups}
     chances = {

@@ -1,5 +1,7 @@
 """The whole calibrator, on planted graphs."""
 
+import math
+
 import pytest
 import torch
 from torch_geometric.data import Data
@@ -137,3 +139,32 @@ def test_a_graph_that_did_not_grow_from_the_fitted_one_is_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             calibrator.predict_proba(logits[: other.num_nodes], other)
+
+
+def test_the_class_shares_follow_the_unlabelled_nodes():
+    """The labels and the model are even, but four in five of the other nodes are of class 0."""
+    y = torch.cat([torch.arange(600) % 2, (torch.arange(4000) % 5 == 0).long()])
+    position = torch.randn(4600, generator=torch.Generator().manual_seed(0)) + 3 * (y - 0.5)
+    no_edges, logits = torch.empty(2, 0, dtype=torch.long), 3 * position
+    data = Data(position[:, None], no_edges, y=y, train_mask=torch.arange(200))
+    data.val_mask = torch.arange(200, 600)
+    probs = gcso.OpenWorldCalibrator(labels="random").fit_predict_proba(logits, data)
+    undecided = position.abs() < 0.15  # there, only the classes' shares speak
+    assert 0.1 < metrics.known_columns(probs, 2)[undecided, 1].mean() < 0.35
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_cross_fitted_answer_has_not_seen_its_own_label(keep):
+    data = communities(600, classes=10)
+    data.y = data.y[torch.randperm(600, generator=torch.Generator().manual_seed(0))]
+    calibrator = gcso.OpenWorldCalibrator(keep_predictions=keep).fit(torch.randn(600, 10), data)
+    nodes, probs = calibrator.cross_fitted_proba()
+    assert sorted(nodes.tolist()) == data.val_mask.nonzero()[:, 0].tolist()
+    assert metrics.nll(probs, data.y[nodes]) > math.log(10) - 0.02  # nothing can predict these
+
+    validation = calibrator._validation
+    calibrator._validation = validation._replace(
+        y=validation.y.where(validation.nodes != nodes[0], 9 - data.y[nodes[0]])
+    )
+    changed = calibrator.cross_fitted_proba()[1]
+    assert torch.equal(changed[0], probs[0]) and (keep or not torch.equal(changed[1], probs[1]))

@@ -61,7 +61,7 @@ def test_the_embedding_weighs_each_view_by_its_use():
 def test_transform_gives_what_fit_gave():
     data = communities(directed=True, weighted=True)
     logits, graph = overconfident_logits(data), Graph(data, CPU)
-    parts, case, _ = Parts.fit(logits, graph, Labels.of(logits, graph))
+    parts, case, *_ = Parts.fit(logits, graph, Labels.of(logits, graph))
     bare = Graph(Data(data.x, data.edge_index, edge_weight=data.edge_weight), CPU)
     torch.testing.assert_close(parts.transform(logits, bare), case)
 
@@ -161,7 +161,7 @@ def test_the_share_and_the_curve_of_a_normal_mixture(true):
 def test_the_clues_tell_a_new_class_from_an_unlabelled_region():
     def clues(data, logits):
         graph = Graph(data, CPU)
-        _, case, problem = Parts.fit(logits, graph, Labels.of(logits, graph))
+        _, case, problem, _ = Parts.fit(logits, graph, Labels.of(logits, graph))
         return NodeClues(*case.clues.T), ProblemClues(*problem.tolist())
 
     data, logits = planted([700, 700, 700, 900], 3)
