@@ -71,8 +71,10 @@ def as_raw(data: Data) -> Raw:
 
 
 def _is_weighted(data: Data) -> bool:
-    return bool((Graph(data, torch.device("cpu")).adjacency.values != 1).any()) and (
-        "edge_weight" in data or "edge_attr" in data
+    if "edge_weight" not in data and "edge_attr" not in data:
+        return False
+    return bool(
+        (Graph(data, torch.device("cpu"), assume_directed=True).adjacency.values != 1).any()
     )
 
 

@@ -38,4 +38,4 @@ def _is_beside(name: str, module: object, plugin: Path) -> bool:
     """Whether a module or package was imported from the plugin's folder."""
     file = getattr(module, "__dict__", {}).get("__file__")
     beside = plugin.with_name(f"{name}.py"), plugin.parent / name / "__init__.py"
-    return name != "gcso" and file in map(str, beside)
+    return name != "gcso" and file in list(map(str, beside))

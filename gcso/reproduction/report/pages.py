@@ -1,6 +1,7 @@
 """Running the notebooks with papermill, and turning them into pages that work offline."""
 
 import os
+import re
 import sys
 import tempfile
 import warnings
@@ -15,8 +16,9 @@ from pygments.formatters import HtmlFormatter
 from gcso.display import markup
 from gcso.files import NOTEBOOKS, write_atomically
 from gcso.methods.checks import require_choice
-from gcso.reproduction.report import tables, verdicts
-from gcso.reproduction.report.study import Study
+from gcso.reproduction.experiments.profiles import SECTIONS
+from gcso.reproduction.report import labellings, tables, verdicts
+from gcso.reproduction.report.study import FELL_BACK, Study
 
 PAGES = {
     "index": "Verdicts",
@@ -25,15 +27,34 @@ PAGES = {
     "3-main-results": "Main results",
     "4-ablation": "Ablation",
     "5-case-study": "Case study",
-    "6-links": "Links",
+    "6-links": "Link prediction",
     "7-open-world": "Open world",
     "8-your-graph": "Your graph",
 }
 _WITH_CODE = ("1-tour", "8-your-graph")
+_DOWNLOADS = re.compile(r"<!-- downloads: ([\w-]+) -->")
+_BESIDE_A_TABLE = '<p class="downloads">Download as {csv}, with scores as fractions, or {tex}.</p>'
+_EVERYTHING = (
+    '<p><a href="results.csv">results.csv</a> has every score of every run, as fractions. The '
+    "effects behind all the verdicts are in one table, as {csv} or {tex}.</p>"
+)
+_CSS = """
+.downloads { margin: -.9rem 0 1.4rem; font-size: .85rem; }
+td small { font-size: .92em; }
+td.words, td.effect small { white-space: normal; }
+@media (min-width: 45rem) { tr:has(.words) > :first-child { min-width: 15rem; } }
+td.effect { vertical-align: top; }
+"""
+
+
+def _source(name: str) -> str:
+    """A notebook's path as papermill wants it: it would fill in whatever is in braces."""
+    return str(NOTEBOOKS / f"{name}.ipynb").replace("{", "{{").replace("}", "}}")
 
 
 def parameters_of(name: str) -> list[str]:
-    return list(papermill.inspect_notebook(str(NOTEBOOKS / f"{name}.ipynb")))
+    """The names in a notebook's parameters cell."""
+    return list(papermill.inspect_notebook(_source(name)))
 
 
 def execute(
@@ -44,12 +65,11 @@ def execute(
     for parameter in parameters:
         require_choice(parameter, valid, "parameter")  # papermill would only warn
     os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")
-    source = str(NOTEBOOKS / f"{name}.ipynb").replace("{", "{{").replace("}", "}}")
     with tempfile.TemporaryDirectory() as sockets:
         # Local sockets keep the kernel off the network; Windows has none.
         options = {} if os.name == "nt" else {"config": _local_sockets(sockets)}
         notebook = papermill.execute_notebook(
-            source,
+            _source(name),
             None,
             parameters,
             kernel_name=kernel,
@@ -71,35 +91,35 @@ def _local_sockets(folder: str) -> Any:
 
 
 def write_page(name: str, notebook: nbformat.NotebookNode, study: Study, folder: Path) -> None:
+    """Write an executed notebook as a page, and export each of its tables as CSV and LaTeX."""
     exporter = HTMLExporter(
         raw_template=(markup.TEMPLATES / "notebook.html").read_text("utf-8"),
         exclude_input=name not in _WITH_CODE,
     )
     with warnings.catch_warnings(action="ignore"):
         body, _ = exporter.from_notebook_node(notebook)
-    for other in PAGES:
-        body = body.replace(f'href="{other}.ipynb', f'href="{other}.html')
-    if name in _WITH_CODE and study.plan and study.plan.fell_back:  # the others say so themselves
-        body = study.about()._repr_html_() + body
+    body = re.sub(r'(href="[\w-]+)\.ipynb', r"\1.html", body)
+    if study.plan and study.plan.fell_back:
+        body = markup.Note(FELL_BACK)._repr_html_() + body
+    body = _DOWNLOADS.sub(lambda found: _export(_table(study, found[1]), folder), body)
     if name == "index":
-        body += _downloads(study, folder)
-    css = HtmlFormatter().get_style_defs(".highlight") if name in _WITH_CODE else ""
+        body += _export(verdicts.evidence(study), folder, _EVERYTHING)
+    css = _CSS + (HtmlFormatter().get_style_defs(".highlight") if name in _WITH_CODE else "")
     write_atomically(folder / f"{name}.html", markup.page(PAGES[name], body, PAGES, css))
 
 
-def _downloads(study: Study, folder: Path) -> str:
-    """Export every table, and return links to the files."""
-    exported = {name: tables.table(study, name) for name in tables.specs()}
-    exported |= {"table-2": tables.graph_sizes(study), "verdicts": verdicts.table(study)}
-    exported |= {"evidence": verdicts.evidence(study)}
-    links = []
-    for name, table in sorted(exported.items()):
-        write_atomically(folder / "tables" / f"{name}.csv", table.csv())
-        write_atomically(folder / "tables" / f"{name}.tex", table.latex())
-        links.append(
-            f'{name} (<a href="tables/{name}.csv">CSV</a>, <a href="tables/{name}.tex">LaTeX</a>)'
-        )
-    return (
-        '<h2>Downloads</h2><p>Every score of every run, as fractions: <a href="results.csv">'
-        f"results.csv</a>.</p><p>The tables as shown: {', '.join(links)}.</p>"
-    )
+def _table(study: Study, name: str) -> markup.Table:
+    """The table that a notebook showed under this name."""
+    kind, _, section = name.partition("-")
+    if kind in ("verdicts", "evidence") and section in ("", *SECTIONS):
+        return (verdicts.table if kind == "verdicts" else verdicts.evidence)(study, section or None)
+    others = {"table-2": tables.graph_sizes, "open-world-labellings": labellings.overview}
+    return others[name](study) if name in others else tables.table(study, name)
+
+
+def _export(table: markup.Table, folder: Path, words: str = _BESIDE_A_TABLE) -> str:
+    """Write the table's files, and return links to them."""
+    stem = f"tables/{table.name}"
+    write_atomically(folder / f"{stem}.csv", table.csv())
+    write_atomically(folder / f"{stem}.tex", table.latex())
+    return words.format(csv=f'<a href="{stem}.csv">CSV</a>', tex=f'<a href="{stem}.tex">LaTeX</a>')

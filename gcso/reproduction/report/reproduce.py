@@ -11,7 +11,9 @@ from jupyter_client.kernelspec import KernelSpecManager
 
 from gcso.files import COMMITTED, write_atomically
 from gcso.methods.checks import require_choice
+from gcso.reproduction.data.benchmarks import BENCHMARKS
 from gcso.reproduction.experiments import grid, profiles, workers
+from gcso.reproduction.experiments.plugins import load_plugin
 from gcso.reproduction.report import pages
 from gcso.reproduction.report.study import Plan, Study, title
 
@@ -27,12 +29,34 @@ def reproduce(
     device: str = "auto",
     kernel: str | None = None,
     scheduler: str | None = None,
+    plugin: str | Path | None = None,
 ) -> Study:
-    """The returned study's `missing` lists the runs that failed."""
-    wanted, folder = (
-        profiles.profile(profile, datasets, methods, seeds),
-        Path(out or f"runs/{profile}").resolve(),
-    )
+    """Compute what a profile lacks, run every notebook, and write the report.
+
+    Args:
+        profile: "smoke", "quick" or "paper".
+        out: The run's folder; by default `runs/PROFILE`. A run resumes from it.
+        datasets: Graphs, in place of the profile's.
+        methods: Only these.
+        seeds: How many, from 0, in place of the profile's.
+        force: Rerun what already has a record.
+        jobs: Worker processes; by default one per core, or one per GPU.
+        device: "auto", "cpu" or "cuda".
+        kernel: The name of a Jupyter kernel to compute in.
+        scheduler: The address of a Dask scheduler to compute on.
+        plugin: A Python file that calls `register_method` or `register_dataset`. Its methods join
+            the main tables, and its graphs join the profile's, unless `datasets` is given.
+
+    Returns:
+        The study, whose `missing` lists the runs that failed.
+    """
+    if plugin:
+        before = dict(BENCHMARKS)
+        plugin = str(load_plugin(plugin))
+        added = [name for name, spec in BENCHMARKS.items() if before.get(name) is not spec]
+        datasets = datasets or [*profiles.profile(profile).datasets, *added]
+    wanted = profiles.profile(profile, datasets, methods, seeds)
+    folder = Path(out or f"runs/{profile}").expanduser().resolve()
     if folder == COMMITTED.resolve():
         raise ValueError(f"{folder} holds the committed run, which only `make publish` replaces.")
     if kernel:
@@ -45,6 +69,7 @@ def reproduce(
         raise ValueError("No table has any of these methods on any of these graphs.")
     if force:
         grid.forget(cells, folder)
+    grid.announce_reuse(cells, folder)
 
     options: dict[str, Any] = {"profile": profile, "seeds": seeds, "not_run": plan.not_run}
     options |= {"datasets": list(wanted.datasets), "methods": wanted.methods}
@@ -52,18 +77,25 @@ def reproduce(
     if not kernel:  # one pool and one time estimate; a named kernel does the work itself
         with suppress(grid.GridError):
             grid.complete(cells, folder, **where)
-    notebooks = {}
-    for name in pages.PAGES:
-        print(f"Running the notebook {name}", file=sys.stderr)
-        offered, valid = {"records": str(folder), **options, **where}, pages.parameters_of(name)
-        if scheduler and "scheduler" not in valid:
-            del offered["device"]  # it names the workers' device, which this machine may lack
-        given = {key: value for key, value in offered.items() if key in valid}
-        notebooks[name] = pages.execute(name, given, kernel or "python3")
-        write_atomically(folder / "notebooks" / f"{name}.ipynb", nbformat.writes(notebooks[name]))
+    offered = {"records": str(folder), "plugin": plugin, **options, **where}
+    notebooks = {name: _run_notebook(name, offered, kernel, folder) for name in pages.PAGES}
     study = Study(None, folder, **options, compute=False)
     grid.write_results(cells, folder)
     for name, notebook in notebooks.items():
         pages.write_page(name, notebook, study, folder)
     print(f"The report is at {folder / 'index.html'}")
     return study
+
+
+def _run_notebook(
+    name: str, offered: dict[str, Any], kernel: str | None, folder: Path
+) -> nbformat.NotebookNode:
+    """Execute it with those of the `offered` parameters that it takes, and save it."""
+    print(f"Running the notebook {name}", file=sys.stderr)
+    valid = pages.parameters_of(name)
+    given = {key: value for key, value in offered.items() if key in valid}
+    if offered["scheduler"] and "scheduler" not in valid:
+        given.pop("device", None)  # it names the workers' device, which this machine may lack
+    notebook = pages.execute(name, given, kernel or "python3")
+    write_atomically(folder / "notebooks" / f"{name}.ipynb", nbformat.writes(notebook))
+    return notebook

@@ -1,6 +1,6 @@
 """The records behind a page: the committed run's, and this run's if there is one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,27 +8,38 @@ from typing import Any
 
 import numpy as np
 
-from gcso.display.markup import Note
+from gcso.display.markup import Prose
 from gcso.files import COMMITTED
 from gcso.reproduction.data.benchmarks import BENCHMARKS
 from gcso.reproduction.data.sources import DataUnavailable
 from gcso.reproduction.experiments import grid, profiles, records
+from gcso.reproduction.experiments.plugins import load_plugin
 from gcso.reproduction.experiments.records import Record
+from gcso.reproduction.report import versions
 
 COMMITTED_RUN, THIS_RUN = "committed", "this run"
+FELL_BACK = "No benchmark could be had, so this run used the embedded graph, digits."
 
 
 class Source:
-    """One run's records, by setting, graph and method."""
+    """One run's records, by setting, graph and method.
 
-    def __init__(self, label: str, found: Iterable[Record]) -> None:
-        self.label, self.all = label, list(found)
+    `earlier` lists the methods whose records come from an earlier version of their code.
+    """
+
+    def __init__(self, label: str, found: Iterable[Record], earlier: Sequence[str] = ()) -> None:
+        self.label, self.all, self.earlier = label, list(found), earlier
         self._cells: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
         for record in sorted(self.all, key=records.Name.of):
             self._cells[record["setting"], record["dataset"], record["method"]].append(record)
         self.datasets = list(dict.fromkeys(record["dataset"] for record in self.all))
 
+    def mark(self, methods: Iterable[str]) -> str:
+        """A dagger, if any of these methods' results is of an earlier version."""
+        return " †" if any(method in self.earlier for method in methods) else ""
+
     def records(self, setting: str, dataset: str, method: str) -> list[Record]:
+        """By rising seed."""
         return self._cells.get((setting, dataset, method), [])
 
     def values(self, setting: str, dataset: str, method: str, metric: str) -> dict[int, float]:
@@ -100,11 +111,15 @@ class Study:
         device: str = "auto",
         scheduler: str | None = None,
         not_run: dict[str, str] | None = None,
+        plugin: str | Path | None = None,
         *,
         compute: bool = True,
     ) -> None:
+        if plugin:
+            load_plugin(plugin)
         wanted = profiles.profile(profile, datasets, methods, seeds)
-        self.committed = Source(COMMITTED_RUN, records.read_all(COMMITTED))
+        committed = records.read_all(COMMITTED)
+        self.committed = Source(COMMITTED_RUN, committed, versions.earlier_methods(committed))
         self.sources, self.name = [self.committed], profile
         self._blocks = profiles.blocks(section)
         self.plan: Plan | None = None
@@ -112,13 +127,13 @@ class Study:
         if not folder:
             return
         self.plan = Plan.of(wanted, not_run)
-        cells = self.plan.profile.cells(section)
+        cells, folder = self.plan.profile.cells(section), Path(folder).expanduser()
         if compute:
             try:
-                grid.complete(cells, Path(folder), jobs=jobs, device=device, scheduler=scheduler)
+                grid.complete(cells, folder, jobs=jobs, device=device, scheduler=scheduler)
             except grid.GridError as error:
                 print(error)
-        found = grid.finished(cells, Path(folder))
+        found = grid.finished(cells, folder)
         done = set(map(records.Name.of, found))
         self.missing = [str(cell) for cell in cells if cell.name not in done]
         self.sources.insert(0, Source(THIS_RUN, found))
@@ -140,20 +155,17 @@ class Study:
     def _repr_html_(self) -> str:
         return self.about()._repr_html_()
 
-    def about(self) -> Note:
-        said = []
-        if self.plan:
-            if self.plan.fell_back:
-                said.append(
-                    "No benchmark could be had, so this run used the embedded graph, digits."
-                )
-            budget = ", ".join(f"{n} {what}" for what, n in self.plan.profile.budget.items())
-            limit = f", with at most {budget}" if budget else ""
-            said.append(f"This run ({self.name} profile{limit}): {_describe(self.sources[0])}")
-            said += [f"{title(name)} was not run. {why}" for name, why in self.plan.not_run.items()]
-            if self.missing:
-                said.append(f"{len(self.missing)} runs failed, such as {self.missing[0]}.")
-        said.append(f"Committed run: {_describe(self.committed)}")
+    def about(self) -> Prose:
+        """Where the numbers come from, and what is missing or out of date."""
+        said = self._about_this_run(self.plan) if self.plan else []
+        said.append(f"The committed run, which comes with the kit, has {_describe(self.committed)}")
+        shown = {method for block in self._blocks for method in block.methods}
+        if earlier := [method for method in self.committed.earlier if method in shown]:
+            said.append(
+                "† **The committed results of some methods come from an earlier version,** so the "
+                "present code gives other numbers. This command names them and reruns them: "
+                f"`{versions.rerun_command(earlier)}`"
+            )
         lacking = [
             graph
             for graph in profiles.REPORTED_GRAPHS
@@ -161,21 +173,41 @@ class Study:
         ]
         if lacking:
             said.append(
-                f"Not in it: {', '.join(map(title, lacking))}. To run that: gcso reproduce "
-                f"--profile paper --datasets {' '.join(lacking)}"
+                f"The committed run lacks {listing(map(title, lacking))}. To run that: "
+                f"`gcso reproduce --profile paper --datasets {' '.join(lacking)}`"
             )
-        return Note(*said)
+        return Prose(*said)
+
+    def _about_this_run(self, plan: Plan) -> list[str]:
+        budget = " and ".join(f"{n} {what}" for what, n in plan.profile.budget.items())
+        limit = f", with at most {budget}" if budget else ""
+        said = [FELL_BACK] if plan.fell_back else []
+        said.append(f"This run (the {self.name} profile{limit}) has {_describe(self.sources[0])}")
+        said += [f"{title(name)} was not run. {why}" for name, why in plan.not_run.items()]
+        if self.missing:
+            said.append(f"{len(self.missing)} runs failed, such as {self.missing[0]}.")
+        return said
 
 
 def title(dataset: str) -> str:
+    """A graph's name as pages show it."""
     return BENCHMARKS[dataset].title if dataset in BENCHMARKS else dataset
 
 
+def listing(names: Iterable[str]) -> str:
+    """Such as "Cora, CS and Photo"."""
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def _describe(source: Source) -> str:
+    if not source.all:
+        return "no records."
     by_device: dict[str, set[str]] = defaultdict(set)
     for record in source.all:
-        device = "CPU" if record["device"] == "cpu" else record["device"]
+        device = "a CPU" if record["device"] == "cpu" else record["device"]
         by_device[device].add(title(record["dataset"]))
-    places = "; ".join(f"{', '.join(sorted(v))} on {k}" for k, v in sorted(by_device.items()))
-    seeds = len({record["seed"] for record in source.all})
-    return f"{len(source.all):,} records, {seeds} seeds; {places}." if source.all else "no records."
+    places = "; ".join(f"{listing(sorted(v))}, on {k}" for k, v in sorted(by_device.items()))
+    seeds = Counter(records.Name.of(record)._replace(seed=0) for record in source.all).values()
+    span = " to ".join(map(str, sorted({min(seeds), max(seeds)})))
+    return f"{len(source.all):,} records, from {span} seed{'s' * (span != '1')}: {places}."

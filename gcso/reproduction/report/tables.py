@@ -1,11 +1,9 @@
 """Every results table: our mean ± s.d. and seeds, beside the published value and noise floor."""
 
-import csv
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
@@ -13,41 +11,19 @@ from gcso.display.markup import Group, Styled, Table
 from gcso.methods.checks import require_choice
 from gcso.reproduction.data.benchmarks import BENCHMARKS
 from gcso.reproduction.experiments import profiles as p
-from gcso.reproduction.experiments.profiles import GRAPHS
+from gcso.reproduction.experiments import registry as r
+from gcso.reproduction.experiments.profiles import GRAPHS, Block, Row
 from gcso.reproduction.experiments.registry import METHODS
 from gcso.reproduction.experiments.settings import ALL_KNOWN, SETTINGS, WITH_OOD
+from gcso.reproduction.report.measures import LINK, NAMES, NODE, OPEN, PLAIN, number
+from gcso.reproduction.report.published import Entry, Value, published
 from gcso.reproduction.report.study import Source, Study, title
-
-# fmt: off
-PERCENT = {
-    "accuracy": "Accuracy", "ece": "ECE", "ece_floor": "Noise floor",
-    "ece_over": "Over-confident part", "ece_under": "Under-confident part",
-    "ece_mixed": "Smaller part of the ECE",
-    "open_ece": "Open ECE", "open_ece_floor": "Noise floor",
-    "ood_auroc": "OOD AUROC", "ood_aupr": "OOD AUPR",
-    "ood_share": "Estimated share", "true_ood_share": "True share",
-    "share_error": "Error of the share", "share_covered": "Interval covers",
-    "share_width": "Interval width",
-    "weight_auroc": "OOD-edge AUROC", "aupr": "AUPR", "val_aupr": "Validation AUPR",
-    "top_label_ece": "Top-label ECE", "rescaled_ece": "Rescaled ECE",
-    "rescaled_ece_floor": "Noise floor", "spread_auroc": "Errors by spread, AUROC",
-    "doubt_auroc": "Errors by doubt, AUROC",
-}
-PLAIN = {
-    "nll": "NLL", "brier": "Brier", "open_brier": "Open Brier", "nll_ratio": "NLL ÷ temperature's",
-    "weight_mean": "Mean weight", "weight_sd": "S.d. of weights",
-    "rare_ratio": "Forecast ÷ true rate",
-}
-# fmt: on
-NAMES = PERCENT | PLAIN
-NODE = ("accuracy", "ece", "ece_floor", "nll")
-LINK = ("aupr", "ece", "ece_floor", "brier", "val_aupr")
-OPEN = ("open_ece", "open_ece_floor", "open_brier", "ood_auroc", "accuracy")
-Row = tuple[str, str]  # setting, method
 
 
 @dataclass(frozen=True)
 class Spec:
+    """What a table shows."""
+
     caption: str
     rows: Sequence[Row]
     metrics: Sequence[str]
@@ -57,99 +33,101 @@ class Spec:
     by_graph: bool = True
 
 
-def _in(setting: str, *methods: str) -> list[Row]:
-    return [(setting, method) for method in methods]
+def _paper(*methods: str) -> list[Row]:
+    return Block("paper", methods).rows
+
+
+def _rows(blocks: Iterable[Block]) -> list[Row]:
+    return [row for block in blocks for row in block.rows]
+
+
+def _added(task: str) -> list[str]:
+    return [name for name in p.added_methods() if METHODS[name].task == task]
 
 
 def specs() -> dict[str, Spec]:
-    added = p.added_methods()
-    main = _in("paper", *p.MAIN, *(m for m in added if METHODS[m].task == "node"))
-    links = _in("paper", "vanilla", "v1-unanchored", *p.ANCHORED, *p.LINK_CALIBRATORS)
-    links += _in("paper", *(m for m in added if METHODS[m].task == "link"))
-    rivals = _in("paper", "gcn+ts", *p.OPEN)
-    with_ood, all_known, by_year = (
-        [(setting, method) for setting in settings for method in p.STRESSED]
-        for settings in (WITH_OOD, ALL_KNOWN, ("paper", "all-known"))
-    )
-    presence = [
-        (s, m) for m in (*p.PLAIN, "cagcn", "gats") for s in ("paper", "all-known", "ood-deleted")
-    ]
-    weighted = _in("paper", "gerdq", "dcgc", "gcso", "gcso-untrained", "shuffled")
-    heads = [
-        *_in("mlp", "vanilla", "v1-unanchored", *p.ANCHORED, "platt"),
-        *_in("concat", "vanilla", "eduq-v1", "platt"),
-    ]
-    share = ("ood_share", "true_ood_share", "share_covered", "share_width")
-    stressed = (*OPEN[:3], "accuracy", *share)
-    choices = _in("paper", *p.PLAIN, "gats", "gcso", *p.OPEN[1:])
-    ablated = _in("paper", "gcso", "gcso-no-entropy", "gcso-no-indicator", *p.PLAIN)
-    released = _in("release-classes", *p.PLAIN, "gcso", "oodgat", "hyperu-gcn")
-    spread = ("spread_auroc", "doubt_auroc", "top_label_ece", "rescaled_ece", "rescaled_ece_floor")
-    with_mean, mean_only = partial(Spec, mean=True), partial(Spec, mean=True, by_graph=False)
+    """Every results table, by the name of its exported files."""
+    return _gcso_specs() | _link_specs() | _open_world_specs()
+
+
+def _gcso_specs() -> dict[str, Spec]:
+    main = _paper(*p.MAIN, *_added("node"))
+    by_method = zip(*(block.rows for block in p.WITH_AND_WITHOUT), strict=True)
+    presence = [row for rows in by_method for row in rows]
+    weighted = _paper("gerdq", "dcgc", "gcso", "gcso-untrained", "shuffled")
+    study = [row for row in p.CASE_STUDY.rows if row[1] != "gcn"]
     # fmt: off
     return {
-        "table-1": Spec("Table 1. The GCN on original and on oracle weights",
-                        _in("paper", *p.PLAIN, "oracle"), NODE, GRAPHS, ["gcso-1"]),
+        "table-1": Spec("The GCN on original and on oracle weights (the paper's Table 1)",
+                        p.ORACLE.rows, NODE, GRAPHS, ["gcso-1"]),
         "with-and-without": Spec("The GCN and its calibrators, with and without OOD nodes",
                                  presence, (*NODE, "ece_over", "ece_under")),
-        "table-3": Spec("Table 3. Citations and Chameleon", main, NODE, p.TABLE_3, ["gcso-3"]),
-        "table-4": Spec("Table 4. The larger graphs", main, NODE, p.TABLE_4, ["gcso-4"]),
-        "weights": Spec("The learned edge weights", weighted,
-                        ("weight_mean", "weight_sd", "weight_auroc")),
-        "release-classes": Spec("With the ID classes of the authors' code", released, NODE,
-                                ("citeseer", "cs"), ["gcso-3", "gcso-4"]),
-        "table-5": Spec("Table 5. The reward's two terms", ablated, NODE,
-                        ("cora", "pubmed", "cs", "computers"), ["gcso-5"]),
-        "table-6": Spec("Table 6. GKDE on original and on GCSO's weights",
-                        _in("paper", "gkde", "gcso+gkde", "gcn+ts"),
-                        (*NODE, "ood_auroc", "ood_aupr"), ("pubmed", "citeseer", "photo"),
-                        ["gcso-6"]),
-        "links": Spec("Links, with a dot-product decoder", links, LINK, p.LINK_GRAPHS, ["eduq"]),
-        "link-heads": Spec("Links, with learned decoders", heads, LINK, p.LINK_GRAPHS, ["eduq"]),
-        "link-spread": Spec("What the spread over anchors adds", links[:5], spread, p.LINK_GRAPHS),
-        "rare-links": Spec("Fitted at 1:1, converted to 1:100 and scored at 1:100",
-                           _in("paper", *p.LINK_CALIBRATORS), ["rare_ratio"], p.LINK_GRAPHS),
-        "summary": mean_only("The main choices", choices, (*NODE[:3], *OPEN[:4])),
-        "open-world-all": mean_only("Every method, on all test nodes", [*main, *rivals[1:]], OPEN),
-        "open-world": Spec("All test nodes, graph by graph", rivals, OPEN),
-        "open-world-id": with_mean("ID test nodes alone", [("paper", "gcn"), *rivals],
-                                   (*NODE, "nll_ratio")),
-        "open-world-share": with_mean("The share of unknown nodes", rivals[2:], share),
-        "open-world-parts": mean_only("Leaving out one part",
-                                      _in("paper", "open-world", *p.OPEN_PARTS, "gcn+ts"),
-                                      (*OPEN, "nll")),
-        "open-world-fair": mean_only("What the model and the extra labels each add",
-                                     _in("paper", "gcn+ts", *p.FAIR, "open-world"), (*OPEN, "nll")),
-        "open-world-detectors": mean_only("Detectors on three backbones",
-                                          _in("paper", *p.ON_BACKBONES),
-                                          ("ood_auroc", "ood_aupr", "share_error", "accuracy")),
-        "open-world-stress": mean_only("With OOD nodes, by labelling", with_ood, stressed),
-        "open-world-all-known": mean_only("With no OOD node, by labelling", all_known, stressed),
-        "open-world-years": Spec("Labelled up to 1997, and scored on later papers", by_year,
-                                 stressed, [p.BY_YEAR]),
+        "table-3": Spec("Citation graphs and Chameleon (the paper's Table 3)",
+                        main, NODE, p.TABLE_3, ["gcso-3"]),
+        "table-4": Spec("The larger graphs (the paper's Table 4)",
+                        main, NODE, p.TABLE_4, ["gcso-4"]),
+        "weights": Spec("The learned edge weights",
+                        weighted, ("weight_mean", "weight_sd", "weight_auroc")),
+        "release-classes": Spec("With the ID classes of the authors' code",
+                                _rows(p.RELEASED), NODE, p.RELEASED[0].graphs,
+                                ["gcso-3", "gcso-4"]),
+        "table-5": Spec("The reward's two terms (the paper's Table 5)",
+                        p.ABLATION.rows, NODE, p.ABLATION.graphs, ["gcso-5"]),
+        "table-6": Spec("GKDE on original and on GCSO's weights (the paper's Table 6)",
+                        study, (*NODE, "ood_auroc", "ood_aupr"), p.CASE_STUDY.graphs, ["gcso-6"]),
     }
     # fmt: on
 
 
-@cache
-def published() -> dict[tuple[str, str, str, str], tuple[float, float | None]]:
-    """(table, graph, method, metric) → the published mean and s.d."""
-    with Path(__file__).with_name("published.csv").open(encoding="utf-8") as file:
-        return {
-            (r["table"], r["dataset"], r["method"], r["metric"]): (
-                float(r["mean"]),
-                float(r["std"]) if r["std"] else None,
-            )
-            for r in csv.DictReader(file)
-        }
+def _link_specs() -> dict[str, Spec]:
+    spec = partial(Spec, graphs=p.LINK_GRAPHS)
+    spread = ("spread_auroc", "doubt_auroc", "top_label_ece", "rescaled_ece", "rescaled_ece_floor")
+    # fmt: off
+    return {
+        "links": spec("Link prediction with a dot-product decoder",
+                      [*p.LINKS.rows, *_paper(*_added("link"))], LINK, published=["eduq"]),
+        "link-heads": spec("Link prediction with learned decoders",
+                           _rows(p.LINK_HEADS), LINK, published=["eduq"]),
+        "link-spread": spec("What the spread over anchors adds",
+                            _paper(*r.UNANCHORED, *r.ANCHORED), spread),
+        "rare-links": spec("Fitted at 1:1, converted to 1:100 and scored at 1:100",
+                           _paper(*r.LINK_CALIBRATORS), ["rare_ratio"]),
+    }
+    # fmt: on
 
 
-def number(metric: str, mean: float, sd: float | None = None) -> str:
-    scale, digits = (100, 2) if metric in PERCENT else (1, 3)
-    spread = (
-        "" if sd is None or metric.endswith(("floor", "covered")) else f" ± {scale * sd:.{digits}f}"
-    )
-    return f"{scale * mean:.{digits}f}{spread}"
+def _open_world_specs() -> dict[str, Spec]:
+    with_mean, mean_only = partial(Spec, mean=True), partial(Spec, mean=True, by_graph=False)
+    rivals = _paper(*r.BASELINE, *r.RIVALS, *r.OPEN)
+    share = ("ood_share", "true_ood_share", "share_covered", "share_width")
+    stressed = (*OPEN[:3], "accuracy", *share)
+    # fmt: off
+    return {
+        "summary": mean_only("The main choices",
+                             _paper(*p.PLAIN, "gats", "gcso", "gnnsafe", *r.OPEN),
+                             (*NODE[:3], *OPEN[:4])),
+        "open-world-all": mean_only("Every method, on all test nodes",
+                                    _paper(*p.MAIN, *_added("node"), *r.RIVALS, *r.OPEN), OPEN),
+        "open-world": Spec("All test nodes, graph by graph", rivals, OPEN),
+        "open-world-id": with_mean("ID test nodes alone",
+                                   [*_paper("gcn"), *rivals], (*NODE, "nll_ratio")),
+        "open-world-share": with_mean("The share of unknown nodes",
+                                      _paper("gnnsafe", *r.OPEN), share),
+        "open-world-parts": mean_only("Leaving out one part",
+                                      _paper("open-world", *r.OPEN_PARTS, *r.BASELINE),
+                                      (*OPEN, "nll")),
+        "open-world-fair": mean_only("What the model and the extra labels each add",
+                                     _paper(*r.BASELINE, *r.FAIR, "open-world"), (*OPEN, "nll")),
+        "open-world-detectors": mean_only("Detectors on three backbones", _paper(*r.ON_BACKBONES),
+                                          ("ood_auroc", "ood_aupr", "share_error", "accuracy")),
+        "open-world-stress": mean_only("With OOD nodes, by labelling",
+                                       _rows(Block(s, p.STRESSED) for s in WITH_OOD), stressed),
+        "open-world-all-known": mean_only("With no OOD node, by labelling",
+                                          _rows(Block(s, p.STRESSED) for s in ALL_KNOWN), stressed),
+        "open-world-years": Spec("Labelled up to 1997, and scored on later papers",
+                                 _rows(p.YEARS), stressed, [p.BY_YEAR]),
+    }
+    # fmt: on
 
 
 def per_seed(source: Source, row: Row, graphs: Sequence[str], metric: str) -> list[float]:
@@ -163,20 +141,36 @@ def table(study: Study, name: str) -> Table:
     """One of `specs()`, by name."""
     require_choice(name, specs(), "table")
     spec = specs()[name]
-    header = ["Method", *(["Source"] if study.plan else []), "Seeds"]
-    for metric in spec.metrics:
-        header += [NAMES[metric], *([f"{NAMES[metric]}, published"] * _is_published(spec, metric))]
+    # The scores come first, so that they are what a narrow screen shows.
+    header = ["Method", *(NAMES[metric] for metric in spec.metrics), "Seeds"]
     groups = _means(study, spec) if spec.mean else []
     if spec.by_graph:
         groups += filter(None, (_graph(study, spec, graph) for graph in study.graphs(spec.graphs)))
+    return Table(_caption(spec, groups), header, groups, name)
+
+
+def _caption(spec: Spec, groups: Sequence[Group]) -> str:
+    said = [f"{spec.caption}.", "Mean ± s.d. over seeds."]
     plain = [NAMES[metric] for metric in spec.metrics if metric in PLAIN]
-    units = f" In percent, except {', '.join(plain)}." if plain else " In percent."
-    units = "" if len(plain) == len(spec.metrics) else units
-    return Table(f"{spec.caption}. Mean ± s.d. over seeds.{units}", header, groups)
+    if len(plain) < len(spec.metrics):
+        said.append(f"In percent, except {', '.join(plain)}." if plain else "In percent.")
+    if spec.published:
+        said.append("A published value stands under ours, in brackets.")
+    if any("†" in row[0] for group in groups for row in group.rows):
+        said.append("† marks results from an earlier version of the method.")
+    return " ".join(said)
 
 
-def _is_published(spec: Spec, metric: str) -> bool:
-    return any(key[0] in spec.published and key[3] == metric for key in published())
+def score_cell(metric: str, values: Sequence[float], theirs: Value | None = None) -> str:
+    """Our mean and s.d., over the published value. A CSV gets each as a fraction."""
+    if not values:
+        return ""
+    mean, sd = float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else None
+    fields = {"": mean, "s.d.": sd}
+    if theirs:
+        fields |= {"published": theirs.mean, "published s.d.": theirs.sd}
+    below = [f"({number(metric, *theirs)})"] if theirs else []
+    return Styled(number(metric, mean, sd), below=below, fields=fields)
 
 
 def _lines(
@@ -187,14 +181,14 @@ def _lines(
         columns = {metric: per_seed(source, row, graphs, metric) for metric in spec.metrics}
         if not (seeds := max(map(len, columns.values()))):
             continue
-        line = [_label(spec, row), *([source.label] if study.plan else []), str(seeds)]
+        label = _label(spec, row) + source.mark([row[1]])
+        run = [source.label] if study.plan else []
+        line: list[str] = [Styled(label, below=run, fields={"": label, "run": source.label})]
         for metric, values in columns.items():
-            sd = float(np.std(values, ddof=1)) if len(values) > 1 else None
-            line.append(number(metric, float(np.mean(values)), sd) if values else "")
-            if _is_published(spec, metric):
-                found = (published().get((t, graphs[0], row[1], metric)) for t in spec.published)
-                line.append(Styled("".join(number(metric, *f) for f in found if f), "faint"))
-        lines.append(line)
+            entries = (Entry(table, graphs[0], row[1], metric) for table in spec.published)
+            theirs = next(filter(None, map(published().get, entries)), None)
+            line.append(score_cell(metric, values, theirs))
+        lines.append([*line, str(seeds)])
     return lines
 
 
@@ -241,17 +235,19 @@ def _graph(study: Study, spec: Spec, graph: str) -> Group | None:
 
 
 def graph_sizes(study: Study) -> Table:
-    """Table 2."""
+    """The paper's Table 2."""
     header = ["Graph", "ID classes", "Nodes", "Edges", "Features", "Nodes kept"]
     header += ["Train", "Validation", "Test", "OOD in test"]
-    rows = []
+    rows: list[list[str]] = []
     for graph in study.graphs(p.PUBLISHED_GRAPHS):
         source, known = study.freshest(graph, [("paper", "gcn")]), BENCHMARKS[graph].id_classes
         counts = source.records("paper", graph, "gcn")[0]["figures"]["counts"] if source else {}
-        cells = [f"{count:,}" for count in counts.values()] or ["not run", *[""] * 7]
+        cells: list[str] = [Styled(f"{count:,}", fields={"": count}) for count in counts.values()]
         classes = f"0 to {known[-1]}" if isinstance(known, range) else ", ".join(map(str, known))
-        rows.append([title(graph), classes, *cells])
+        name = title(graph) + ("" if cells else " (not run)")
+        rows.append([name, classes, *(cells or [""] * (len(header) - 2))])
     caption = (
-        "Table 2. Nodes, edges and features as published, then the protocol's split at seed 0."
+        "Nodes, edges and features as published, then the protocol's split at seed 0 (the paper's "
+        "Table 2)."
     )
-    return Table(caption, header, [Group("", rows)])
+    return Table(caption, header, [Group("", rows)], "table-2")

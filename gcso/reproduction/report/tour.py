@@ -8,7 +8,7 @@ from gcso.methods.pyg import Data
 from gcso.methods.structure.gcso import GCSO
 from gcso.reproduction.experiments.outputs import NodeOutputs
 from gcso.reproduction.experiments.scoring import score_nodes, score_weights
-from gcso.reproduction.report.tables import NAMES, NODE, number
+from gcso.reproduction.report.measures import NAMES, NODE, number
 
 
 def scores(probs: dict[str, Tensor], data: Data) -> Table:

@@ -1,113 +1,169 @@
 """The verdict that the records give on each claim and graph, and the evidence for it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-import numpy as np
-from scipy.special import stdtrit
-
 from gcso.display.markup import Group, Styled, Table
-from gcso.reproduction.experiments.profiles import REPORTED_GRAPHS
-from gcso.reproduction.report.claims import Comparison, starting
+from gcso.reproduction.experiments.profiles import BY_YEAR, REPORTED_GRAPHS
+from gcso.reproduction.report import claims
+from gcso.reproduction.report.claims import CHANCE, Claim, Comparison
+from gcso.reproduction.report.measures import number, signed
+from gcso.reproduction.report.paired import (
+    FEWEST_SEEDS,
+    MOST_SEEDS,
+    Effect,
+    Finding,
+    Verdict,
+    judge,
+    weightiest,
+)
+from gcso.reproduction.report.published import COMPARABLE_SETTINGS, published_effect
 from gcso.reproduction.report.study import Source, Study, title
-from gcso.reproduction.report.tables import number
 
-HOLDS, FAILS, CLOSE, TOO_FEW = "holds", "does not hold", "too close to call", "no verdict"
-_STYLES = {HOLDS: "holds", FAILS: "fails", CLOSE: "faint", TOO_FEW: "faint"}
-_SHORT = {HOLDS: "holds", FAILS: "does not", CLOSE: "too close"}
+_STYLES = {Verdict.HOLDS: "holds", Verdict.FAILS: "fails"}
+_POOLED = "Pooled"
 
 
-class Finding(NamedTuple):
-    mean: float
-    margin: float  # half the width of the 95% interval
-    verdict: str
+class Findings(NamedTuple):
+    """On each graph that has the records, and pooled over two or more that have a verdict."""
+
+    by_graph: dict[str, Finding]
+    pooled: Finding | None
+
+    @property
+    def overall(self) -> Finding:
+        """Pooled, or else on the only graph."""
+        return self.pooled or next(iter(self.by_graph.values()))
 
 
-def judge(differences: Sequence[float], above: bool, bound: float = 0.0) -> Finding:
-    """The 95% t interval of paired differences, and which side of `bound` it lies on."""
-    n, mean = len(differences), float(np.mean(differences))
-    margin = (
-        float(stdtrit(n - 1, 0.975) * np.std(differences, ddof=1) / n**0.5) if n > 1 else math.nan
-    )
-    lead = mean - bound if above else bound - mean
-    verdict = HOLDS if lead > margin else FAILS if lead < -margin else CLOSE
-    return Finding(mean, margin, verdict if n >= 10 else TOO_FEW)
-
-
-def compare(source: Source, graph: str, c: Comparison) -> Finding | None:
-    first = source.values(c.first[0], graph, c.first[1], c.metric)
-    second = dict.fromkeys(first, 0.0)
+def effect(source: Source, graph: str, c: Comparison) -> Effect | None:
+    """The paired difference on one graph, if any seed has both sides."""
+    (setting, method), published = c.first, None
+    first = source.values(setting, graph, method, c.metric)
+    second = dict.fromkeys(first, CHANCE)
     if c.second:
         second = source.values(c.second[0], graph, c.second[1], c.metric)
+        if setting == c.second[0] and setting in COMPARABLE_SETTINGS:
+            published = published_effect(graph, method, c.second[1], c.metric)
     differences = [value - second[seed] for seed, value in first.items() if seed in second]
-    return judge(differences, c.above, c.bound) if differences else None
+    return Effect.of(differences, published) if differences else None
 
 
-def verdict(source: Source, graph: str, comparisons: Sequence[Comparison]) -> str | None:
-    """A claim holds if all its comparisons do, and does not hold if any does not."""
-    findings = [compare(source, graph, comparison) for comparison in comparisons]
-    if None in findings:
-        return None
-    verdicts = {finding.verdict for finding in findings if finding}
-    return next(v for v in (TOO_FEW, FAILS, CLOSE, HOLDS) if v in verdicts)
-
-
-def _graphs(study: Study) -> list[str]:
-    return [g for g in study.graphs(REPORTED_GRAPHS) if any(g in s.datasets for s in study.sources)]
-
-
-def reached(source: Source, comparisons: Sequence[Comparison]) -> dict[str, str]:
-    """The verdict on each graph that has one."""
-    found = {graph: verdict(source, graph, comparisons) for graph in source.datasets}
-    return {graph: v for graph, v in found.items() if v and v != TOO_FEW}
-
-
-def table(study: Study, *starts: str) -> Table:
-    """Claims by graphs; all claims, or those that start so.
-
-    This run gets its own rows wherever it has enough seeds for a verdict.
-    """
-    found = {
-        (topic, source.label, claim): reached(source, c)
-        for topic, claims in starting(*starts).items()
-        for source in study.sources
-        for claim, c in claims.items()
-    }
-    graphs = [graph for graph in _graphs(study) if any(graph in row for row in found.values())]
-    groups: dict[str, Group] = {}
-    for (topic, label, claim), row in found.items():
-        if row:
-            name = f"{topic} · {label}" if study.plan else topic
-            cells = [Styled(_SHORT[v], _STYLES[v]) if (v := row.get(g)) else "" for g in graphs]
-            groups.setdefault(name, Group(name)).rows.append([claim, *cells])
-    caption = "Verdicts from the 95% paired t interval. A blank was not tested on 10 seeds."
-    return Table(caption, ["Claim", *map(title, graphs)], list(groups.values()))
-
-
-def evidence(study: Study, *starts: str) -> Table:
-    """The paired differences behind the verdicts; of all claims, or of those that start so."""
-    claims = {claim: c for topic in starting(*starts).values() for claim, c in topic.items()}
-    asked = [(source, c) for source in study.sources for each in claims.values() for c in each]
-    graphs, groups = [g for g in _graphs(study) if any(compare(s, g, c) for s, c in asked)], []
-    for claim, comparisons in claims.items():
-        rows = []
-        for c, source in ((c, source) for c in comparisons for source in study.sources):
-            cells = [_interval(c.metric, compare(source, graph, c)) for graph in graphs]
-            if any(cells):
-                rows.append([str(c) + (f" ({source.label})" if study.plan else ""), *cells])
-        groups += [Group(claim, rows)] if rows else []
-    caption = (
-        "Mean difference ± half the 95% interval, in points (Brier: as a fraction). Blue: the "
-        "interval lies wholly on the claim's side. Orange: wholly on the other. Grey: neither, or "
-        "fewer than 10 seeds."
+def on_comparison(source: Source, c: Comparison) -> Findings:
+    """The findings on one comparison, with those that have too few seeds."""
+    # PubMed by year is PubMed again, under another protocol, so no claim counts it.
+    graphs = [graph for graph in source.datasets if graph != BY_YEAR]
+    effects = {graph: found for graph in graphs if (found := effect(source, graph, c))}
+    enough = [found for found in effects.values() if found.seeds >= FEWEST_SEEDS]
+    return Findings(
+        {graph: judge(found, c.above, c.bound) for graph, found in effects.items()},
+        judge(Effect.pooled(enough), c.above, c.bound) if len(enough) > 1 else None,
     )
-    return Table(caption, ["What the claim needs", *map(title, graphs)], groups)
 
 
-def _interval(metric: str, finding: Finding | None) -> str:
-    if finding is None:
-        return ""
-    margin = None if math.isnan(finding.margin) else finding.margin
-    text = number(metric, finding.mean, margin).replace("-", "−")
-    return Styled(text, _STYLES[finding.verdict])
+def on_claim(source: Source, claim: Claim) -> Findings | None:
+    """The findings that decide a claim; None unless some graph has a verdict."""
+    parts = [on_comparison(source, comparison) for comparison in claim.comparisons]
+    graphs = [g for g in parts[0].by_graph if all(g in part.by_graph for part in parts)]
+    decisive = {graph: weightiest([part.by_graph[graph] for part in parts]) for graph in graphs}
+    by_graph = {g: found for g, found in decisive.items() if found.verdict != Verdict.TOO_FEW}
+    pooled = [part.pooled for part in parts if part.pooled]
+    if not by_graph:
+        return None
+    return Findings(by_graph, weightiest(pooled) if len(by_graph) > 1 else None)
+
+
+def seeds_needed(finding: Finding) -> str:
+    """For an undecided finding, such as "about 35 seeds"."""
+    if finding.seeds_needed == math.inf:
+        return f"over {MOST_SEEDS:,} seeds"
+    return f"about {finding.seeds_needed:,} seeds"
+
+
+def table(study: Study, section: str | None = None) -> Table:
+    """Claims by graphs. This run gets its own rows wherever it has enough seeds for a verdict."""
+    found = [
+        (source, claim, findings)
+        for source in study.sources
+        for claim in claims.of_section(section)
+        if (findings := on_claim(source, claim))
+    ]
+    graphs = _graphs(findings for _, _, findings in found)
+    groups: dict[str, Group] = {}
+    for source, claim, findings in found:
+        name = f"{claim.author} · {source.label}" if study.plan else claim.author
+        label = claim.text + source.mark(m for c in claim.comparisons for m in c.methods)
+        cells = [_verdict_cell(f) if f else "" for f in _across(findings, graphs)]
+        groups.setdefault(name, Group(name)).rows.append([label, *cells])
+    caption = (
+        "Verdicts from the 95% paired t interval. Under an undecided one is about how many seeds "
+        f"would settle it. A blank was not tested on {FEWEST_SEEDS} seeds."
+    )
+    header = ["Claim", _POOLED, *map(title, graphs)]
+    return Table(caption, header, list(groups.values()), _name("verdicts", section))
+
+
+def evidence(study: Study, section: str | None = None) -> Table:
+    """The effect, its interval and the published effect behind each verdict."""
+    found = [
+        (claim, c, source, findings)
+        for claim in claims.of_section(section)
+        for c in claim.comparisons
+        for source in study.sources
+        if (findings := on_comparison(source, c)).by_graph
+    ]
+    graphs = _graphs(findings for *_, findings in found)
+    groups: dict[str, Group] = {}
+    for claim, c, source, findings in found:
+        label = str(c) + source.mark(c.methods) + (f" ({source.label})" if study.plan else "")
+        cells = [_effect_cell(c.metric, f) if f else "" for f in _across(findings, graphs)]
+        groups.setdefault(claim.text, Group(claim.text)).rows.append([label, *cells])
+    caption = (
+        "The mean difference ± half its 95% interval, in points (Brier: as a fraction); then the "
+        "published difference, if there is one, and the verdict."
+    )
+    header = ["What the claim needs", _POOLED, *map(title, graphs)]
+    return Table(caption, header, list(groups.values()), _name("evidence", section))
+
+
+def _name(kind: str, section: str | None) -> str:
+    return f"{kind}-{section}" if section else kind
+
+
+def _graphs(rows: Iterable[Findings]) -> list[str]:
+    return in_order({graph: None for findings in rows for graph in findings.by_graph})
+
+
+def in_order(graphs: Mapping[str, object]) -> list[str]:
+    """A run's own graphs, then the papers' in the papers' order."""
+    own = [graph for graph in graphs if graph not in REPORTED_GRAPHS]
+    return own + [graph for graph in REPORTED_GRAPHS if graph in graphs]
+
+
+def _across(findings: Findings, graphs: list[str]) -> list[Finding | None]:
+    return [findings.pooled, *map(findings.by_graph.get, graphs)]
+
+
+def _verdict_cell(finding: Finding) -> Styled:
+    below = [seeds_needed(finding).removeprefix("about ")] if finding.seeds_needed else []
+    fields = {"": finding.verdict.value, "seeds needed": finding.seeds_needed}
+    return Styled(finding.verdict, f"words {_STYLES.get(finding.verdict, '')}", below, fields)
+
+
+def _effect_cell(metric: str, finding: Finding) -> Styled:
+    found, (low, high) = finding.effect, finding.effect.interval
+    published = [] if found.published is None else [f"publ. {signed(metric, found.published)}"]
+    text = signed(metric, found.mean)
+    text += "" if found.seeds == 1 else f" ± {number(metric, found.margin)}"
+    fields = {
+        "": found.mean,
+        "low": low,
+        "high": high,
+        "published": found.published,
+        "seeds": found.seeds,
+        "verdict": finding.verdict.value,
+        "seeds needed": finding.seeds_needed,
+    }
+    style = f"effect {_STYLES.get(finding.verdict, '')}"
+    return Styled(text, style, [*published, finding.verdict], fields)
