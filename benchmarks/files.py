@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from benchmarks.scale import _apart, generate
 from benchmarks.speed import Rows
-from gcso.own_graph.reading import Reading, read_graph
+from gcso.own_graph.reading import Reading, limits, read_graph
 
 SPARSE_NODES, SPARSE_FEATURES, FEATURES_PER_NODE, EDGES_PER_NODE = 22_000, 4_700, 14, 8
 WORKBOOK_NODES, WORKBOOK_FEATURES = 2_000, 32
@@ -84,6 +84,25 @@ def _write_workbook(folder: Path, times: int) -> dict[str, Files]:
     return {"`.xlsx`": ("graph.xlsx", "graph.xlsx", None)}
 
 
+def _write_largest(folder: Path, tenths: int) -> dict[str, Files]:
+    """So many tenths of the limits on nodes, edges, cells and text, with weights."""
+    rng = np.random.default_rng(0)
+    nodes, edges = limits.NODES * tenths // 10, limits.EDGES * tenths // 10
+    ids = pa.array([f"node{number}" for number in range(nodes)])
+    columns = _labels(rng.integers(20, size=nodes)) | {"id": ids}
+    for j in range(limits.CELLS // limits.NODES - len(columns)):
+        columns[f"x{j}"] = rng.standard_normal(nodes).round(6)
+    pyarrow.csv.write_csv(pa.table(columns), folder / "nodes.csv")
+    source, target = rng.integers(nodes, size=(2, edges))
+    table = {
+        "source": ids.take(source),
+        "target": ids.take(target),
+        "weight": (source + target) % 7 / 4,
+    }
+    pyarrow.csv.write_csv(pa.table(table), folder / "edges.csv")
+    return {"CSV at the limits": ("nodes.csv", "edges.csv", None)}
+
+
 def _peak_gigabytes() -> float:
     """Of this process alone; `getrusage` would start from the peak of its parent."""
     status = Path("/proc/self/status").read_text()
@@ -104,7 +123,7 @@ def _read(folder: Path, files: Files) -> list[str]:
 def formats(datasets: list[str], sizes: tuple[int, ...] = (1, 10)) -> Rows:
     yield ["Format", "Nodes", "Edges", "Features", "CPU time, s", "Added peak memory, GB"]
     writers: list[Callable[[Path, int], dict[str, Files]]]
-    writers = [_write_dense, _write_sparse, _write_workbook]
+    writers = [_write_dense, _write_sparse, _write_workbook, _write_largest]
     for write in writers:
         for times in sizes:
             with tempfile.TemporaryDirectory() as folder:

@@ -30,7 +30,7 @@ def read_delimited(path: Path, wanted: Wanted) -> Cells:
     """Every cell is read as text, so that the id 007 keeps its zeros."""
     try:
         separator, header = _find_layout(_first_lines(path, wanted.encoding), wanted)
-        quoted = _check_size(path, wanted, header)
+        lines = _count_rows(path, wanted, header)
         with _open(path, wanted.encoding) as stream:
             if separator == SPACES:
                 columns, rows = _read_spaced(stream, header)
@@ -40,7 +40,7 @@ def read_delimited(path: Path, wanted: Wanted) -> Cells:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise _wrong_encoding(wanted.encoding) from None
         raise
-    if quoted and separator != SPACES:
+    if separator != SPACES and len(rows) < lines:  # then some cell may hold a line break
         _require_closed_quotes(columns, separator, rows)
     return Cells(header.names, columns, rows, separator, not header.is_data)
 
@@ -71,7 +71,7 @@ def _first_lines(path: Path, encoding: str) -> list[str]:
             limits.require(len(line), BLOCK_BYTES, "characters in a row")
             lines.append(line)
             rows += not line.startswith(COMMENT_MARKS)
-    if lines and "\0" in lines[0]:
+    if lines and lines[0].count("\0") > 1:  # as in UTF-16
         raise _wrong_encoding(encoding)
     if lines and lines[0].startswith("%%MatrixMarket"):
         raise FileProblem("it is a Matrix Market file. Delete its header and its line of sizes.")
@@ -117,20 +117,20 @@ def _split(line: str, separator: str) -> list[str]:
         return line.split(separator)
 
 
-def _check_size(path: Path, wanted: Wanted, header: Header) -> bool:
-    """Count lines before any is kept, so that a refusal is quick. Returns if there are quotes."""
-    size, feeds, returns, quoted, ending = 0, 0, 0, False, b"\n"
+def _count_rows(path: Path, wanted: Wanted, header: Header) -> int:
+    """The lines below the header. They are counted before any is kept, so a refusal is quick."""
+    size, feeds, returns, ending = 0, 0, 0, b"\n"
     with _open(path, wanted.encoding) as stream:
         while block := stream.read(BLOCK_BYTES):
             size, ending = size + len(block), block[-1:]
             feeds += _count(block, b"\n")
             returns += _count(block, b"\r")
-            quoted = quoted or b'"' in block
             rows = max(feeds, returns) - header.rows_before_data
             limits.require(max(size, path.stat().st_size), limits.TABLE_BYTES, "bytes of text")
             limits.require_table(rows, len(header.names), wanted.max_rows)
-    limits.require_table(rows + (ending not in b"\r\n"), len(header.names), wanted.max_rows)
-    return quoted
+    rows += ending not in b"\r\n"
+    limits.require_table(rows, len(header.names), wanted.max_rows)
+    return rows
 
 
 def _count(block: bytes, byte: bytes) -> int:

@@ -1,10 +1,13 @@
 """The file of --features: a JSON map, a long or wide table, NumPy's .npy or SciPy's .npz."""
 
+import contextlib
+import gc
 import itertools
 import json
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,12 +20,12 @@ import scipy.sparse as sp
 from gcso.methods.metrics import Array
 from gcso.own_graph.reading import limits, node_columns
 from gcso.own_graph.reading.blocks import FILE, Block, Column, columns_of
-from gcso.own_graph.reading.columns import distinct, key, words
+from gcso.own_graph.reading.columns import distinct, without, words
 from gcso.own_graph.reading.delimited import open_bytes
 from gcso.own_graph.reading.formats import open_table
 from gcso.own_graph.reading.header import Wanted
 from gcso.own_graph.reading.ids import Ids, id_column
-from gcso.own_graph.reading.labels import class_name
+from gcso.own_graph.reading.labels import class_name, plainest
 from gcso.own_graph.reading.messages import FileProblem, counted, first, listed, reading_file
 from gcso.own_graph.reading.options import Reading
 from gcso.own_graph.reading.outputs import output_columns
@@ -40,7 +43,7 @@ class FeatureFile:
     path: Path
     columns: list[Column] = field(default_factory=list)
     block: Block | None = None
-    unused: list[str] = field(default_factory=list)  # columns of a wide table
+    unused: list[str] = field(default_factory=list)  # columns of a table
     notes: list[str] = field(default_factory=list)
 
 
@@ -49,7 +52,8 @@ def read_feature_file(name: str | Path, ids: Ids, reading: Reading) -> FeatureFi
         file = FeatureFile(path)
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if suffix == ".json":
-            _read_json(file, ids)
+            with _no_garbage_collection():
+                _read_json(file, ids)
         elif suffix == ".npy":
             _read_npy(file, ids)
         elif suffix == ".npz":
@@ -57,6 +61,18 @@ def read_feature_file(name: str | Path, ids: Ids, reading: Reading) -> FeatureFi
         else:
             _read_table(file, ids, reading)
     return file
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A list per node would set off collections that find nothing, and take most of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _read_json(file: FeatureFile, ids: Ids) -> None:
@@ -127,9 +143,8 @@ def _are_vectors(items: pa.Array, entries: list[list], lengths: Array) -> bool:
     """Lists of features differ in length and seldom repeat an item. Vectors do the opposite."""
     if pa.types.is_string(items.type) or not len(items):
         return False
-    has_fractions = pa.types.is_floating(items.type) and (_json_numbers(items) % 1 != 0).any()
     if len(np.unique(lengths[lengths > 0])) > 1:
-        if has_fractions:
+        if pa.types.is_floating(items.type) and np.modf(_json_numbers(items))[0].any():
             raise FileProblem("its lists of numbers differ in length. Give them all one length.")
         return False
     with_repeats = sum(len(set(entry)) < len(entry) for entry in entries)
@@ -197,13 +212,26 @@ def _read_table(file: FeatureFile, ids: Ids, reading: Reading) -> None:
     spellings, codes = distinct(table.text(id_name))
     nodes = _match(file, spellings, ids)[codes]
 
-    keyed = [name for name in others if _names_features(table.names[name])]
-    if len(others) in (1, 2) and (len(keyed) == 1 or len(spellings) < len(table)):
-        key_name = keyed[0] if keyed else next(name for name in others if name != "value")
-        _read_long(file, table, nodes, key_name, [n for n in others if n != key_name], ids)
+    if long := _long_columns(table, others, ids_repeat=len(spellings) < len(table)):
+        _read_long(file, table, nodes, long, ids)
+        file.unused = [table.names[name] for name in without(others, long)]
     else:
         _require_once(nodes, table.text(id_name).to_pylist(), table.rows)
         _read_wide(file, table, nodes, others, ids, reading)
+    if file.unused:
+        file.notes.append(f"The features do not use {listed(file.unused)} of {file.path.name}.")
+
+
+def _long_columns(table: Table, names: list[str], ids_repeat: bool) -> list[str]:
+    """The column of features, and that of values if there is one; neither if the table is wide."""
+    keyed = [name for name in names if _names_features(table.names[name])]
+    if len(names) > 2:
+        return [*keyed, "value"] if len(keyed) == 1 and "value" in names else []
+    if len(keyed) == 1:
+        return [*keyed, *without(names, keyed)]
+    if ids_repeat and names == ["value"]:
+        table.require("feature")
+    return sorted(names, key="value".__eq__) if ids_repeat else []
 
 
 def _names_features(name: str) -> bool:
@@ -212,9 +240,8 @@ def _names_features(name: str) -> bool:
     return len(rest) == 1 and rest <= KEY_WORDS and not re.search(r"\d", name)
 
 
-def _read_long(
-    file: FeatureFile, table: Table, nodes: Array, key_name: str, value: list[str], ids: Ids
-) -> None:
+def _read_long(file: FeatureFile, table: Table, nodes: Array, names: list[str], ids: Ids) -> None:
+    key_name, *value = names
     keys = table.text(key_name)
     if (row := first(np.asarray(pc.equal(keys, "")))) is not None:
         table.fail("the feature is blank. Name it, or delete the row.", row)
@@ -230,8 +257,6 @@ def _read_wide(
     taken = {reading.column("label"), reading.column("split"), *reading.named("ignore")}
     numeric = [n for n in names if n not in taken and node_columns.is_numeric(table, n)]
     file.unused = [table.names[name] for name in names if name not in numeric]
-    if file.unused:
-        file.notes.append(f"The features do not use {listed(file.unused)} of {file.path.name}.")
     known = nodes >= 0
     for column in node_columns.take_numbers(table, numeric, FILE):
         column.values = node_columns.spread_rows(column.values[known], nodes[known], len(ids))
@@ -286,6 +311,7 @@ def _add_sparse(
     """From one entry per (node, feature). A feature with no value is 1."""
     limits.require(len(nodes), limits.SPARSE_ENTRIES, "entries in sparse features")
     keys, columns = _number_keys(items)
+    file.notes += _near_namesakes(keys, file.path)
     known = np.flatnonzero(nodes >= 0)
     cells = nodes[known] * len(keys) + columns[known]
     if values is None:
@@ -311,14 +337,23 @@ def _number_keys(items: pa.Array) -> tuple[list[str], Array]:
     """The features in order, and each item's place. Column numbers keep their own places."""
     coded = items.dictionary_encode()
     limits.require(len(coded.dictionary), limits.SPARSE_FEATURES, "features")
-    spelt = [class_name(str(item)) for item in coded.dictionary.to_pylist()]
-    keys = sorted(set(spelt), key=lambda name: (key(name), name))
+    spelt = [class_name(" ".join(str(item).split())) for item in coded.dictionary.to_pylist()]
+    keys = sorted(set(spelt))
     if keys and all(re.fullmatch(r"0|[1-9][0-9]*", name) for name in keys):
         keys.sort(key=int)
         if int(keys[-1]) < 2 * len(keys):
             keys = [str(number) for number in range(int(keys[-1]) + 1)]
     place = {name: position for position, name in enumerate(keys)}
     return keys, np.array([place[name] for name in spelt], np.int64)[coded.indices.to_numpy()]
+
+
+def _near_namesakes(keys: list[str], path: Path) -> list[str]:
+    """Apple and apple may be two words or one, and little hangs on which."""
+    spelling: dict[str, str] = {}
+    for name in keys:
+        if (other := spelling.setdefault(plainest(name), name)) != name:
+            return [f"In {path.name}, spellings such as {other!r} and {name!r} are two features."]
+    return []
 
 
 def _add_matrix(file: FeatureFile, keys: list[str], matrix: sp.csr_array) -> None:

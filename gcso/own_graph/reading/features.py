@@ -1,8 +1,10 @@
 """From the node table's other columns and the feature file to x, by a new or a saved recipe."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
@@ -35,6 +37,7 @@ class Features:
         return [column.name for column in self.columns] + sparse
 
     def matrix(self, table: Table) -> Array | sp.csr_array | None:
+        pa.default_memory_pool().release_unused()  # the tables' memory, before x takes its own
         try:
             return joined(self.columns, self.blocks)
         except FileProblem as error:
@@ -119,8 +122,9 @@ def repeat_features(
 
 
 def _dense_columns(table: Table, names: list[str], file: FeatureFile | None) -> Iterable[Column]:
-    yield from node_columns.take_numbers(table, names)
-    yield from file.columns if file else ()
+    """A matrix's columns are copied out one at a time, since scanning them in place is slow."""
+    for column in chain(node_columns.take_numbers(table, names), file.columns if file else ()):
+        yield replace(column, values=np.ascontiguousarray(column.values))
 
 
 def _take_texts(features: Features, table: Table, names: list[str], declared: set[str]) -> None:

@@ -12,6 +12,8 @@ ROWS_GLANCED = 1_000  # most columns are cleared on so many, and never sorted
 NEARLY_ALL = 0.95  # the share of different values that a column named like an id must have
 SURE_REPEATS = 10  # if chance would repeat so many values, and none repeats, they were assigned
 UNIFORM_GAP = 2.0  # √n × Kolmogorov's distance; uniform draws exceed it once in 1,500 tries
+# On fewer rows a bell curve passes for uniform, so only long numbers are taken for random keys.
+ROWS_TO_SEE_A_BELL, LONG_NUMBER = 300, 1e6
 _NAME_WORDS = ID_WORDS | {"no", "nr", "number", "code", "unnamed"}
 
 
@@ -39,7 +41,8 @@ def is_identifier(name: str, values: Array, sample: Sample) -> bool:
         expected_repeats = len(ordered) ** 2 / (2 * np.ptp(ordered))
         if _is_evenly_spaced(ordered) or (is_whole and expected_repeats >= SURE_REPEATS):
             return True
-    if not (is_whole and _is_uniform(ordered)):
+    is_telling = len(ordered) >= ROWS_TO_SEE_A_BELL or np.median(ordered) >= LONG_NUMBER
+    if not (is_whole and is_telling and _is_uniform(ordered)):
         return False
     return not (sample.follows_the_classes(values) or sample.follows_the_graph(values))
 

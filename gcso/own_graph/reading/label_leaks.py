@@ -17,7 +17,7 @@ MISSES_MEASUREMENT, MISSES_CODE, MISSES_NAMED = 0.05, 0.15, 0.4
 MISSES_EXACT = 0.02  # allows for a few labels that were corrected after the copy was made
 MISSES_WORTH_A_NOTE = 0.2
 DOUBT = 2  # is added to every count of misses, so that a few rows prove nothing
-WIDE_GAP = 6  # standard deviations between classes; with no miss, even a few rows prove a copy
+WIDE_GAP, ROWS_FOR_A_GAP = 6, 20  # standard deviations between classes, and the rows to show them
 STRONG = 0.7  # η² of a feature that tells classes apart well, or r² of one that marks one class
 MOST_TIED = 0.75  # with so many rows sharing a value with another, a feature is a code
 # If so many features are strong, or such a share of them, the classes are simply far apart.
@@ -85,7 +85,8 @@ def _nearest_class(x: Array, medians: Array) -> Array:
 
 def _has_wide_gaps(x: Array, medians: Array, y: Array) -> Array:
     narrowest = np.diff(np.sort(medians, 1)).min(1)
-    return narrowest > WIDE_GAP * (x - medians[:, y]).std(1, np.float64)
+    spread = (x - medians[:, y]).std(1, np.float64)
+    return (narrowest > WIDE_GAP * spread) & (len(y) >= ROWS_FOR_A_GAP)
 
 
 def _looked_up(x: Array, sample: Sample) -> tuple[Array, Array]:

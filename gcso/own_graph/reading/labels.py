@@ -122,17 +122,16 @@ def _numbers_first(name: str) -> tuple[int, int, str]:
     return (0, int(name), name) if re.fullmatch(r"-?\d+", name) else (1, 0, name)
 
 
-def _plainest(label: str) -> str:
+def plainest(label: str) -> str:
     """What is left of a label without the slips of typing it."""
     text = unicodedata.normalize("NFKC", label).casefold().replace("’", "'").replace("–", "-")
-    visible = "".join(c for c in " ".join(text.split()) if unicodedata.category(c)[0] != "C")
-    return visible.removesuffix(".")
+    return "".join(filter(str.isprintable, " ".join(text.split()))).removesuffix(".")
 
 
 def _require_one_spelling(table: Table, given: list[str], row_of: _FirstRow) -> None:
     spelling: dict[str, str] = {}
     for label in given:
-        if (other := spelling.setdefault(_plainest(label), label)) != label:
+        if (other := spelling.setdefault(plainest(label), label)) != label:
             how = "case" if key(label) == key(other) else "spaces, punctuation or letter forms"
             problem = f"the label {label!r} differs from {other!r} only in {how}."
             table.fail(f"{problem} Use one spelling.", row_of(label))

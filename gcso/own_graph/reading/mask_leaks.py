@@ -14,6 +14,7 @@ from gcso.own_graph.reading.sample import Sample, middle
 
 NEARLY_ALL, HARDLY_ANY, MOST = 0.9, 0.01, 0.5  # shares of the rows on one side of a mask
 SEPARATION = 0.8  # some range of values holds this much more of one side than of the other
+KUIPER_FACTOR = 4.0  # the log of the factor before the exponential in the tail of V
 
 
 class MaskLeaks(NamedTuple):
@@ -74,5 +75,5 @@ def _separates(x: Array, masks: list[Array], surprise: float) -> Array:
         gap = steps[order].cumsum(1)[:, :-1] * value_ends  # between the two distribution functions
         kuiper = gap.max(1, initial=0) - gap.min(1, initial=0)
         rows = mask.sum() * (~mask).mean()
-        separates |= (kuiper >= SEPARATION) & (2 * rows * kuiper**2 > surprise)
+        separates |= (kuiper >= SEPARATION) & (2 * rows * kuiper**2 > surprise + KUIPER_FACTOR)
     return separates

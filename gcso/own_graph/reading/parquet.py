@@ -13,6 +13,7 @@ from gcso.own_graph.reading.columns import Cells, key, without
 from gcso.own_graph.reading.header import Wanted
 from gcso.own_graph.reading.messages import FileProblem
 
+BATCH_CELLS = 2**22  # decoding a list column takes several times its size, so it goes in steps
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -45,23 +46,33 @@ def _parts(folder: Path) -> list[Path]:
 
 
 def _check_size(parts: list[Path], max_rows: int) -> None:
-    """From the footers alone. Each number of a list column counts as a cell."""
+    """From the footers alone."""
     rows = cells = size = 0
     for part in parts:
         footer = pyarrow.parquet.read_metadata(part)
-        for group in map(footer.row_group, range(footer.num_row_groups)):
-            cells += sum(group.column(i).num_values for i in range(group.num_columns))
-            size += group.total_byte_size
+        cells += _cells(footer)
+        size += sum(footer.row_group(i).total_byte_size for i in range(footer.num_row_groups))
         rows += footer.num_rows
         limits.require_table(rows, footer.num_columns, max_rows)
         limits.require(cells, limits.CELLS, "cells")
         limits.require(size, limits.TABLE_BYTES, "bytes once unzipped")
 
 
+def _cells(footer: pyarrow.parquet.FileMetaData) -> int:
+    """Each number of a list column counts as one."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+
+
 def _read_part(part: Path, root: Path, wanted: Wanted) -> pa.Table:
     """Two kinds of column are not among a file's data: a range index, and partition keys."""
     with pyarrow.parquet.ParquetFile(part, pre_buffer=False) as file:
-        table = file.read()
+        rows, cells = file.metadata.num_rows, _cells(file.metadata)
+        if cells > rows * file.metadata.num_columns:  # it has lists
+            batches = file.iter_batches(1 + BATCH_CELLS * rows // cells)
+            table = pa.Table.from_batches(batches, file.schema_arrow)
+        else:
+            table = file.read()
     for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
         may_be_ids = part == root and without(wanted.expected, map(key, table.column_names))
         if isinstance(index, dict) and (index["name"] or may_be_ids):

@@ -122,7 +122,8 @@ class Table:
             shown = f"column {self.names[name]!r}"
             column = self.columns[name]
             try:
-                column = column if numbers.is_number_type(column.type) else self.text(name)
+                is_readable = is_text(column) or numbers.is_number_type(column.type)
+                column = column if is_readable else self.text(name)
                 values = numbers.as_numbers(column, mark, self.separator)
             except numbers.NotANumber as error:
                 self.fail(f"{shown} {error.problem}", error.index)

@@ -41,6 +41,7 @@ SPARSE = {
     "maps.json": lambda x: by_id(x, lambda row: {j: row[j] for j in as_list(row)}),
     "long.csv": lambda x: text(long(x)),
     "renamed.csv": lambda x: text(long(x).set_axis(["node_id", "feature_id", "tf"], axis=1)),
+    "remarks.csv": lambda x: text(long(x).assign(remark="ok")),
     "long.parquet": lambda x: long(x).to_parquet(),
     "csr.npz": lambda x: binary(sp.save_npz, sp.csr_array(x)),
     "coo.npz": lambda x: binary(sp.save_npz, sp.coo_matrix(x)),
@@ -96,6 +97,13 @@ def test_named_features_join_the_tables_and_strangers_are_counted(read, save):
     assert "1 id that nodes.csv lacks" in said(graph) and "for 118 nodes" in said(graph)
 
 
+def test_feature_names_are_told_apart_by_case_but_not_by_their_spaces(read, save):
+    path = save("f.json", json.dumps({"7": ["red fox", "Fox"], "007": ["red\u00a0fox ", "fox"]}))
+    graph = read(BARE, features=path)
+    assert graph.feature_names == ["Fox", "fox", "red fox"]
+    assert "'Fox' and 'fox' are two features" in said(graph)
+
+
 def test_an_array_is_refused_if_its_rows_could_be_in_either_order(read, save):
     path = save("f.npy", binary(np.save, np.eye(3)))
     assert read("id\n0\n1\n2\n", "0 1\n", need_labels=False, features=path).x.shape == (3, 3)
@@ -123,6 +131,7 @@ def test_a_saved_model_refuses_an_array_of_another_width(read, save):
         ("f.json", '{"7": {"a": Infinity}}', "infinite"),
         ("f.json", '{"nobody": [1]}', "none of its ids"),
         ("f.csv", "id,feature,value\n7,a,1\n7,a,2\n", "row 3: .*two values for the feature 'a'"),
+        ("f.csv", "id,value\n7,1\n7,2\n", "no column 'feature'"),
         ("f.csv", "id,a,b,c\n7,1,2,3\n7,1,2,3\n", "row 3: it lists the node '7' twice"),
         ("f.npy", binary(np.save, np.ones((5, 2))), "each of the 120 nodes"),
         ("f.npy", binary(np.save, np.full(120, None)), "no array of numbers"),

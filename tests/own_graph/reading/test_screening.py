@@ -173,6 +173,13 @@ def test_with_two_classes_a_copy_goes_and_a_strong_measurement_stays(read_exampl
     assert graph.feature_names == [*INKS, "d"] and "from 'd' alone" in said(graph)
 
 
+def test_salaries_in_a_small_table_are_no_identifier_but_account_numbers_are(read):
+    rng = np.random.default_rng(100)
+    pay, account = rng.normal(5e4, 15e3, 120).round(), rng.integers(10**9, size=120)
+    assert len(set(pay)) == 120
+    assert read(tables()[0].assign(pay=pay, account=account)).feature_names[3:] == ["pay"]
+
+
 def test_test_labels_are_not_read(read):
     nodes = tables()[0].assign(c=np.arange(120) // 2 % 3)
     nodes.loc[60:, "split"] = "test"
