@@ -43,7 +43,7 @@ class Wanted:
         found = []
         for position, row in enumerate(rows):
             names = self._names(row)
-            keys = {key(name) for name in names} - {""}
+            keys = {key(name) for name in set(names)} - {""}
             has_expected = bool(keys) and set(self.expected) <= keys
             if has_expected or (widths[position] and sum(map(bool, names)) > 1):
                 alike = widths[position + 1 :].count(len(names))
