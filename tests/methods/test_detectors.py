@@ -55,6 +55,13 @@ def test_best_bin_estimation_finds_a_planted_share(true):
     assert detectors.best_bin_share(torch.randn(2000), unlabelled) == pytest.approx(true, abs=0.02)
 
 
+def test_best_bin_estimation_distrusts_a_cut_with_few_nodes_below_it():
+    """No unlabelled node lies below the lowest known one, which alone would give a share of 1."""
+    known = torch.arange(100.0)
+    unlabelled = torch.cat([known[1:], torch.tensor([1.0]), known + 1000])
+    assert detectors.best_bin_share(known, unlabelled) == pytest.approx(0.5)
+
+
 @pytest.mark.parametrize("kind", backbones.BACKBONES)
 def test_a_backbone_learns_and_its_lone_states_ignore_the_edges(kind):
     data = communities()

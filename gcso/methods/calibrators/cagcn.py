@@ -43,6 +43,12 @@ def margin_penalty(probs: Tensor, y: Tensor) -> Tensor:
     return torch.where(index[:, 0] == y, 1 - margin, margin)
 
 
+def loss(scaled: Tensor, y: Tensor) -> Tensor:
+    """The NLL of the scaled logits, plus their mean margin penalty at its weight."""
+    penalty = margin_penalty(scaled.softmax(1), y).mean()
+    return F.cross_entropy(scaled, y) + PENALTY_WEIGHT * penalty
+
+
 @dataclass(eq=False, kw_only=True)
 class CaGCN(NeuralCalibrator[Scales]):
     """A scale for each node's logits, from a small GCN that reads the logits.
@@ -77,9 +83,7 @@ class CaGCN(NeuralCalibrator[Scales]):
         z_val, y_val = z[graph.val], graph.y[graph.val]
 
         def step() -> None:
-            scaled = scales.train()(layers) * z_val
-            penalty = margin_penalty(scaled.softmax(1), y_val).mean()
-            descend(optimiser, F.cross_entropy(scaled, y_val) + PENALTY_WEIGHT * penalty)
+            descend(optimiser, loss(scales.train()(layers) * z_val, y_val))
 
         def validate() -> Tensor:
             return F.cross_entropy(scales.eval()(layers) * z_val, y_val)

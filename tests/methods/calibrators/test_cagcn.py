@@ -33,7 +33,9 @@ def test_the_scale_has_a_floor_and_does_not_overflow(bias, expected):
     assert float(scales(layers)) == pytest.approx(expected)
 
 
-def test_the_margin_penalty_by_hand():
+def test_the_margin_penalty_and_the_loss_by_hand():
     probs = torch.tensor([[1.0, 0, 0], [1, 0, 0], [0.6, 0.3, 0.1]])
     penalty = cagcn.margin_penalty(probs, torch.tensor([0, 1, 0]))
     assert penalty.tolist() == pytest.approx([0, 1, 0.7])
+    loss = cagcn.loss(probs[2:].log(), torch.tensor([0]))
+    assert float(loss) == pytest.approx(-math.log(0.6) + 0.5 * 0.7)

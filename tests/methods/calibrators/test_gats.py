@@ -49,3 +49,18 @@ def test_the_train_nodes_are_remembered_for_the_fitted_graph_alone():
     data.edge_index = data.edge_index[:, :0]
     with pytest.raises(ValueError, match="train_mask"):
         fitted.predict_proba(z, data)
+
+
+def test_it_learns_from_the_validation_nodes_and_stops_on_the_train_nodes():
+    """The validation labels ask for softer probabilities, which flawless train nodes veto."""
+    data = communities()
+    z = overconfident_logits(data)
+
+    def confidence(epochs):
+        probs = gcso.GATS(epochs=epochs, device="cpu").fit_predict_proba(z, data)
+        return float(probs.amax(1).mean())
+
+    at_the_start = confidence(1)
+    assert confidence(20) < at_the_start - 0.01
+    data.y[data.train_mask] = z[data.train_mask].argmax(1)
+    assert confidence(20) == at_the_start

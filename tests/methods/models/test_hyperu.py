@@ -43,3 +43,11 @@ def test_each_step_touches_only_its_own_parameters(model):
 
     assert changed_by(model.weight_step) == [True, False]
     assert changed_by(model.hyper_step) == [False, True]
+
+
+@torch.no_grad()
+def test_dropout_keeps_the_mean(model):
+    """The last layer is linear, so dropout just before it averages out."""
+    inputs, rates = (model.on_train, model.lam, model.a_tilde(1.0)), torch.tensor([0, 0, 0.5])
+    passes, plain = [model.network(*inputs, rates) for _ in range(50)], model.network(*inputs)
+    assert (passes[0] - plain).abs().mean() > 4 * (sum(passes) / 50 - plain).abs().mean() > 0

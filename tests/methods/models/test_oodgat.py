@@ -58,3 +58,12 @@ def test_consistency_is_perfect_when_the_scores_follow_the_entropy():
     scores = ((h - h.mean()) / h.std()).expand(2, -1)
     assert float(oodgat.regularisers(z, scores, 0.6).consistency) == pytest.approx(-1)
     assert oodgat.regularisers(z, -scores, 0.6).consistency > -0.8
+
+
+@torch.no_grad()
+def test_the_attentions_dropout_keeps_the_mean():
+    torch.manual_seed(0)
+    graph, layer = on_cpu(communities()), oodgat.Attention(inputs=12, width=2)
+    inputs = graph.x, graph.adjacency.pattern.repeat(4)
+    passes, plain = [layer(*inputs)[0] for _ in range(50)], layer.eval()(*inputs)[0]
+    assert (passes[0] - plain).abs().mean() > 4 * (sum(passes) / 50 - plain).abs().mean() > 0
