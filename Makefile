@@ -41,7 +41,7 @@ publish: $(READY)
 
 # After a stage's version is raised: one fresh record of each method that uses it, for the tests.
 checks: $(READY)
-	$(PYTHON) -m gcso.reproduction.report.checks
+	$(PYTHON) -m gcso.reproduction.report.checks $(ARGS)
 
 bench: $(READY)
 	$(if $(READY),$(PYTHON) -m pip install --quiet --constraint requirements.txt --editable '.[bench]')

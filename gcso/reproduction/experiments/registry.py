@@ -38,7 +38,12 @@ def _each(names: str, **rows: Any) -> dict[str, Settings]:
 
 
 _GCN = Stage(train_gcn, 1)
-_GCSO = Stage(GCSO, 1, per_dataset=_each("edges", cora=16, citeseer=16, digits=16, arxiv=128))
+_GCSO = Stage(
+    GCSO,
+    2,
+    per_dataset=_each("edges", cora=16, citeseer=16, digits=16, arxiv=128),
+    committed_version=1,
+)
 _GERDQ = Stage(
     gerdq,
     1,
@@ -73,7 +78,8 @@ _GKDE = Stage(
 )
 _GETS = Stage(
     GETS,
-    1,
+    2,
+    committed_version=1,
     per_dataset=_each(
         "lr weight_decay dropout chosen feature_width degree_width hidden balance",
         citeseer=(0.1, 0.01, 0.2, 2, 32, 64, 16, 1),
@@ -98,10 +104,10 @@ _ALL_LABELS = Stage(gcn_on_all_labels, 1)
 _NO_MODEL = Stage(no_model, 1)
 _BACKBONE = Stage(train_backbone, 1)
 _EDUQ = Stage(EdgeDeltaUQ, 1)
-_EDUQ_V1 = Stage(EdgeDeltaUQ, 1, {"variant": "v1"})
+_EDUQ_V1 = Stage(EdgeDeltaUQ, 2, {"variant": "v1"}, committed_version=1)
 _VANILLA = _EDUQ.but(variant="vanilla")
 _PLATT = Stage(PlattScaling, 1)
-_EVIDENCE = Stage(LinkCalibrator, 1)
+_EVIDENCE = Stage(LinkCalibrator, 2, committed_version=1)
 
 DETECTORS: dict[str, tuple[str, detectors.Detector]] = {
     "energy": ("energy", detectors.energy),

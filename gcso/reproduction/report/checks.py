@@ -4,7 +4,11 @@ The tests recompute one seed of every method, and need a record of the present v
 it with. These records are kept apart, so that no table mixes two versions of a method.
 """
 
+import sys
+from collections.abc import Sequence
+
 from gcso.files import COMMITTED, replace_block, write_atomically
+from gcso.methods.checks import require_choice
 from gcso.reproduction.experiments import profiles, records
 from gcso.reproduction.experiments.cells import Cell
 from gcso.reproduction.experiments.outputs import StageResult
@@ -35,18 +39,22 @@ def save(found: list[Record], earlier: list[str]) -> None:
     replace_block(MANUAL, "earlier", versions.notice(earlier))
 
 
-def refresh() -> None:
-    """Compute them all anew."""
+def refresh(again: Sequence[str] = ()) -> None:
+    """Compute the check records that are missing, and those of the methods named in `again`."""
     earlier = versions.earlier_methods(records.read_all(COMMITTED))
+    for method in again:
+        require_choice(method, earlier, "method with earlier results")
+    kept = {record["key"]: record for record in read() if record["method"] not in again}
     found: list[Record] = []
     cache: dict[str, StageResult] = {}
     for cell in map(check_cell, earlier):
-        print(cell, flush=True)
-        record, fresh = cell.compute("cpu", cache)
-        found.append(record)
-        cache |= fresh
+        if cell.key not in kept:
+            print(cell, flush=True)
+            kept[cell.key], fresh = cell.compute("cpu", cache)
+            cache |= fresh
+        found.append(kept[cell.key])
     save(found, earlier)
 
 
 if __name__ == "__main__":
-    refresh()
+    refresh(sys.argv[1:])
