@@ -49,17 +49,6 @@ def device_name(device: torch.device) -> str:
 
 
 @contextmanager
-def float32_by_default() -> Iterator[None]:
-    """New tensors are float32. The setting is the whole process's, so prefer `isolated`."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
-
-
-@contextmanager
 def isolated() -> Iterator[None]:
     """Run the block under torch's own defaults and on one thread, whatever the caller set.
 
@@ -75,7 +64,7 @@ def isolated() -> Iterator[None]:
         torch.autocast("cuda", enabled=False),
         torch.inference_mode(False),
         torch.enable_grad(),
-        float32_by_default(),
+        _float32_by_default(),
     ):
         yield
 
@@ -119,6 +108,16 @@ def threads_for(shares: float) -> AbstractContextManager[None]:
     """
     count = min(int(shares), _THREAD_ALLOWANCE.get())
     return _torch_threads(count) if count > 1 else nullcontext()
+
+
+@contextmanager
+def _float32_by_default() -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 @contextmanager
