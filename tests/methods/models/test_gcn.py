@@ -117,3 +117,11 @@ def test_ten_seeds_are_within_a_point_of_the_paper(name, accuracy, ece, needs):
     runs = [gcso.run("gcn", name, seed, device="cpu") for seed in range(10)]
     assert sum(run["accuracy"] for run in runs) / 10 == pytest.approx(accuracy, abs=0.01)
     assert sum(run["ece"] for run in runs) / 10 == pytest.approx(ece, abs=0.01)
+
+
+def test_a_fit_ignores_the_callers_torch_settings():
+    data = communities()
+    expected = gcso.train_gcn(data, epochs=10, device="cpu")
+    with torch.autocast("cpu"), torch.device("meta"), torch.inference_mode():
+        found = gcso.train_gcn(data, epochs=10, device="cpu")
+    assert torch.equal(found, expected)

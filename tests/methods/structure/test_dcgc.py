@@ -46,3 +46,15 @@ def test_dcgc_homophily_weights_and_frozen_backbone(graph, z):
     out, backbone = dcgc.dcgc(communities(), epochs=20, device="cpu"), gcn.GCN(graph, epochs=20)
     backbone.fit(graph.adjacency.values)
     assert torch.equal(out["logits"], backbone.logits(out["edge_weight"]))
+
+
+def test_the_loss_on_a_field_equals_the_loss_with_every_edge_weighted(graph):
+    backbone, nodes = gcn.GCN(graph, epochs=10), graph.train[:3]
+    backbone.fit(graph.adjacency.values)
+    model = dcgc.Decisive(graph, backbone.logits(graph.adjacency.values)).eval()
+    torch.nn.init.constant_(model.b2, 3)
+    weight = model(dcgc.Edges.among(graph, torch.arange(len(graph.loops))))
+    expected = F.cross_entropy(backbone.logits(weight)[nodes], graph.y[nodes])
+    found = dcgc._nll(backbone, model, nodes, training=False)()
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, model.w1) for loss in (found, expected)))

@@ -29,6 +29,19 @@ def test_an_update_follows_the_gradients_of_equations_9_and_10():
         torch.testing.assert_close([param.grad for param in updated.parameters()], list(expected))
 
 
+def test_both_target_networks_follow_after_an_update():
+    torch.manual_seed(0)
+    agent = DDPG(5, CPU)
+    pairs = [(agent.slow_actor.network, agent.actor), (agent.slow_critic.network, agent.critic)]
+    for slow, _ in pairs:
+        for param in slow.parameters():
+            param.zero_()
+    states = torch.randn(64, 5)
+    agent.update(Transitions(states, torch.rand(64), torch.randn(64), states, torch.ones(64)))
+    for slow, fast in pairs:
+        torch.testing.assert_close([1000 * p for p in slow.parameters()], list(fast.parameters()))
+
+
 @pytest.mark.parametrize("learn", [True, False])
 def test_only_a_learning_agent_finds_the_planted_actions(learn):
     states, best = torch.tensor([[1.0, -1], [-1, 1]]), torch.tensor([0.8, 0.2])

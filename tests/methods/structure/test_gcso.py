@@ -1,5 +1,6 @@
 import copy
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -8,6 +9,8 @@ from torch_geometric.nn import GAT, GATConv, GraphSAGE, SAGEConv
 
 import gcso
 from benchmarks.pyg import PlainGCN
+from gcso.methods.graph import Graph
+from gcso.methods.models.custom import CustomBackbone
 from gcso.methods.structure import gcso as algorithm
 from tests.graphs import communities, learned_gap
 
@@ -49,6 +52,35 @@ def test_sparse_states_change_nothing_but_rounding(monkeypatch):
     torch.testing.assert_close(*weights, atol=2e-3, rtol=0)
     untrained = learner.set_params(learn=False).fit(data).edge_weight_
     assert (weights[0] - untrained).abs().max() > 0.02
+
+
+def test_the_noise_is_symmetric_and_its_bound_decays_over_all_episodes(monkeypatch):
+    noises = []
+    monkeypatch.setattr(algorithm.DDPG, "act", lambda agent, state: torch.full((len(state),), 0.5))
+    monkeypatch.setattr(algorithm.Replay, "add", lambda _, batch: noises.append(batch.action - 0.5))
+    gcso.GCSO(episodes=2, epochs=5, edges=2, targets=140, device="cpu").fit(communities())
+    assert len(noises) == 4
+    for t, noise in enumerate(noises):
+        bound = 0.2 * (1 + t / 4) ** -0.75
+        assert -bound <= noise.min() < -0.9 * bound
+        assert 0.9 * bound < noise.max() <= bound
+
+
+def test_each_episode_starts_from_the_weights_and_the_model_that_the_last_one_left(monkeypatch):
+    fits, fit = [], algorithm.GCN.fit
+
+    def recorded_fit(backbone, weight):
+        fits.append((weight.clone(), fit(backbone, weight)))
+        return fits[-1][1]
+
+    monkeypatch.setattr(algorithm.GCN, "fit", recorded_fit)
+    monkeypatch.setattr(algorithm, "Episode", episodes := Mock(wraps=algorithm.Episode))
+    gcso.GCSO(episodes=3, epochs=10, edges=3, device="cpu").fit(communities())
+    assert not torch.equal(fits[0][0], fits[1][0])
+    for call, (weight, val_logits) in zip(episodes.call_args_list, fits[:-1], strict=True):
+        graph, _, start, _, reward, *_ = call.args
+        assert torch.equal(start, weight)
+        assert torch.equal(reward.alpha, algorithm.Reward.signs(val_logits, graph.y[graph.val]))
 
 
 @pytest.fixture(scope="module")
@@ -142,3 +174,12 @@ def test_a_backbone_that_ends_in_softmax_is_refused():
     model.register_forward_hook(lambda module, inputs, out: out.softmax(1))
     with pytest.raises(ValueError, match="Remove its softmax"):
         gcso.GCSO(backbone=model, episodes=1, epochs=5).fit(communities())
+
+
+def test_every_fit_of_a_users_model_starts_from_the_same_weights_and_stream():
+    graph = Graph(communities(), torch.device("cpu"))
+    backbone = CustomBackbone(PlainGCN(12, 3), graph, seed=0, epochs=10)
+    weight = graph.adjacency.values
+    first = backbone.fit(weight)
+    assert not torch.equal(backbone.fit(weight * torch.rand_like(weight)), first)
+    assert torch.equal(backbone.fit(weight), first)

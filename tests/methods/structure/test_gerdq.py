@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import torch
 from torch.nn import functional as F
@@ -6,6 +7,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
 from gcso.methods.graph import Graph
+from gcso.methods.models.gcn import GCN
 from gcso.methods.structure import gerdq
 from gcso.methods.structure.learning import Replay, Transitions
 from tests.graphs import communities
@@ -67,3 +69,26 @@ def test_gerdq_weights_are_symmetric_with_two_values():
     assert (gerdq.gerdq(data, low=1, episodes=1, epochs=5) == 1).all()
     data.y[~(data.train_mask | data.val_mask)] = 0
     assert torch.equal(gerdq.gerdq(data, low=0.25, episodes=3, epochs=10, device="cpu"), weight)
+
+
+def test_an_episode_stores_mean_features_and_the_accuracy_near_each_edge(monkeypatch):
+    torch.manual_seed(0)
+    data, steps = communities(), []
+    graph = Graph(data, CPU)
+    backbone, weight = GCN(graph, epochs=10), graph.adjacency.values.clone()
+    backbone.fit(weight)
+    edges = (~graph.loops).nonzero()[:40, 0]
+    monkeypatch.setattr(gerdq, "walk", lambda *_: edges)
+    replay = SimpleNamespace(seen=0, add=steps.append)
+    gerdq._play(backbone, gerdq.QLearner(12, CPU), replay, weight, low=0.1)
+
+    labelled, linked = data.train_mask | data.val_mask, graph.adjacency.dense() > 0
+    for step, now in zip(steps, edges.split(32), strict=True):
+        u, v = graph.edge_index[:, now]
+        weight[now] = torch.where(step.action == 1, 1, 0.1)
+        correct = backbone.logits(weight).argmax(1) == data.y
+        near = (linked[u] | linked[v]) & labelled
+        torch.testing.assert_close(step.state, (data.x[u] + data.x[v]) / 2)
+        torch.testing.assert_close(step.reward, (near & correct).sum(1) / near.sum(1))
+    assert [step.alive.tolist() for step in steps] == [[True] * 8 + [False] * 24, [False] * 8]
+    assert torch.equal(steps[0].next_state[:8], steps[1].state)
