@@ -69,16 +69,6 @@ class Field:
         return Layers(Chain(first, self.x), second)
 
 
-def initial(inputs: int, hidden: int, outputs: int) -> Params:
-    """Each layer's weights and biases, from U(±1/√its outputs)."""
-    return {
-        "w1": uniform(hidden, inputs, hidden),
-        "b1": uniform(hidden, hidden),
-        "w2": uniform(outputs, hidden, outputs),
-        "b2": uniform(outputs, outputs),
-    }
-
-
 def forward(p: Params, layers: Layers, rate: float = 0.0) -> Tensor:
     """The logits of a field's nodes, with dropout at this rate."""
     hidden = (layers.first @ p["w1"]).add_(p["b1"]).relu_()
@@ -109,9 +99,11 @@ class GCNNetwork(nn.Module):
         self, features: int, classes: int, hidden: int = HIDDEN, dropout: float = DROPOUT
     ) -> None:
         super().__init__()
-        start = initial(features, hidden, classes)
-        self.w1, self.b1 = nn.Parameter(start["w1"]), nn.Parameter(start["b1"])
-        self.w2, self.b2 = nn.Parameter(start["w2"]), nn.Parameter(start["b2"])
+        # Each layer starts from U(±1/√its outputs).
+        self.w1 = nn.Parameter(uniform(hidden, features, hidden))
+        self.b1 = nn.Parameter(uniform(hidden, hidden))
+        self.w2 = nn.Parameter(uniform(classes, hidden, classes))
+        self.b2 = nn.Parameter(uniform(classes, classes))
         self.dropout = dropout
 
     def forward(self, x: Matrix, adjacency: Sparse) -> Tensor:

@@ -12,7 +12,7 @@ from gcso.methods.models.gcn import GCN
 from gcso.methods.models.training import adam, descend
 from gcso.methods.runtime import Device, resolve_device, seeded
 from gcso.methods.structure.learning import CAPACITY, Replay, Target, Transitions, bellman_target
-from gcso.methods.structure.states import StateLayer, States, over_edges, states_are_sparse
+from gcso.methods.structure.states import StateLayer, States, over_edges
 
 KEEP = 1  # the action that keeps an edge's weight; action 0 lowers it
 
@@ -159,8 +159,7 @@ def gerdq(
         graph = Graph(data, device)
         backbone, features = GCN(graph, seed, epochs, patience=None), graph.x.shape[1]
         agent = QLearner(features, device)
-        blank = torch.zeros(features) if states_are_sparse(graph) else None
-        replay = Replay(agent.update, features, CAPACITY, device, blank)
+        replay = Replay(agent.update, features, CAPACITY, device)
 
         weight = graph.adjacency.values
         val_logits = backbone.fit(weight)

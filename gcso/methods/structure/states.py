@@ -7,6 +7,7 @@ state, that of a node with no features, in most places, and only the differences
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from gcso.methods.models.training import uniform
 
 # A state shows traces of about eight nodes. If more than this share of the features is non-zero,
 # it is too full for a sparse product to win.
-SPARSE_SHARE = 0.03
+MOST_NONZERO = 0.03
 # A column whose variance is below this share of its squared mean varies by rounding alone.
 ROUNDING_VARIANCE = 1e-10
 # Edges that are scored at once: few enough for a CPU's cache, and enough to fill a GPU.
@@ -59,15 +60,25 @@ class Standardiser(NamedTuple):
         return (x @ (weight * self.scale[:, None])).add_(self.blank @ weight)
 
 
+class _UsedOnce(Sparse):
+    """A matrix on the CPU that serves one update, so that the time to transpose it counts."""
+
+    @cached_property
+    def T(self) -> Sparse:
+        columns = self.scipy().tocsc()  # a counting sort, where torch would compare and merge
+        ptr, col = (torch.from_numpy(part).long() for part in (columns.indptr, columns.indices))
+        return Sparse(Pattern(ptr, col, self.shape[0]), torch.from_numpy(columns.data))
+
+
 @dataclass(frozen=True)
 class SparseStates:
-    """A batch of states. `rows` has each one's difference from the blank state, then the blank."""
+    """A batch of states. `rows` has the blank state, then each one's difference from it."""
 
     rows: Sparse
 
     def __matmul__(self, weight: Tensor) -> Tensor:
-        of_differences, of_blank = (self.rows @ weight).split([self.rows.shape[0] - 1, 1])
-        return of_differences + of_blank
+        of_blank, of_differences = (self.rows @ weight).split([1, self.rows.shape[0] - 1])
+        return of_blank + of_differences
 
 
 States = Tensor | SparseStates
@@ -76,7 +87,7 @@ States = Tensor | SparseStates
 def states_are_sparse(graph: Graph) -> bool:
     """Whether `SparseStore` pays. A GPU replays its updates as a CUDA graph, with fixed shapes."""
     nodes, features = graph.x.shape
-    return graph.device.type == "cpu" and graph.x.values.numel() < SPARSE_SHARE * nodes * features
+    return graph.device.type == "cpu" and graph.x.values.numel() < MOST_NONZERO * nodes * features
 
 
 class DenseStore:
@@ -110,11 +121,11 @@ class SparseStore:
             self.rows[slot] = self._entries(difference)
 
     def take(self, slots: Tensor) -> States:
-        rows = [self.rows[slot] for slot in slots.tolist()] + [self.blank_row]
+        rows = [self.blank_row, *(self.rows[slot] for slot in slots.tolist())]
         columns, values = zip(*rows, strict=True)
         ptr = torch.from_numpy(np.cumsum([0, *map(len, columns)]))
         pattern = Pattern(ptr, torch.from_numpy(np.concatenate(columns)), len(self.blank))
-        return SparseStates(Sparse(pattern, torch.from_numpy(np.concatenate(values))))
+        return SparseStates(_UsedOnce(pattern, torch.from_numpy(np.concatenate(values))))
 
 
 class StateLayer(nn.Module):
