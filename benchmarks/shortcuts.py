@@ -20,7 +20,7 @@ import gcso
 from benchmarks.speed import Rows
 from gcso.methods.graph import Graph
 from gcso.methods.models import gcn
-from gcso.methods.models.training import Params
+from gcso.methods.models.gcn import Params
 from gcso.methods.runtime import one_thread
 from gcso.methods.structure import dcgc, states
 from gcso.methods.structure import gcso as algorithm

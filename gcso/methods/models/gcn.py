@@ -18,13 +18,15 @@ from torch.nn import functional as F
 
 from gcso.methods.graph import Graph, inverse_root_degree, normalise
 from gcso.methods.matrices import Chain, Dense, Hop, Matrix, Sparse, dense_pays, fastest
-from gcso.methods.models.training import Params, adam, dropout, survivors, train, uniform
+from gcso.methods.models.training import adam, dropout, survivors, train, uniform
 from gcso.methods.runtime import Device, resolve_device, seeded
 
 # The paper's settings.
 HIDDEN, DROPOUT, LR, WEIGHT_DECAY = 64, 0.5, 0.01, 5e-4
 # Ours, since the paper names no early stop. Both count epochs.
 PATIENCE, VALIDATE_EVERY = 100, 5
+
+Params = dict[str, Tensor]  # a `GCNNetwork`'s parameters by name
 
 
 class Layers(NamedTuple):

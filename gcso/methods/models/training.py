@@ -9,8 +9,6 @@ from torch import Tensor
 from gcso.methods.checks import require_at_least
 from gcso.methods.runtime import Captured
 
-Params = dict[str, Tensor]
-
 BYTE_VALUES = 256  # dropout draws one random byte per entry
 
 
@@ -130,13 +128,3 @@ def uniform(fan: float, *shape: int) -> Tensor:
 def glorot(*shape: int) -> Tensor:
     """Draws from U(±√(6 / (inputs + outputs))), which are the last two dimensions."""
     return uniform((shape[-2] + shape[-1]) / 6, *shape)
-
-
-def learnable(device: torch.device, **params: Tensor) -> Params:
-    """Parameters are drawn on the CPU, so that a seed starts the same on every device."""
-    return {name: value.to(device).requires_grad_() for name, value in params.items()}
-
-
-def frozen(params: Params, device: torch.device | str = "cpu") -> Params:
-    """The parameters on that device, cut off from autograd."""
-    return {name: value.detach().to(device) for name, value in params.items()}
