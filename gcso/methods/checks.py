@@ -26,7 +26,7 @@ def as_tensor(value: Any) -> Tensor:
         coo = value.tocoo()
         index = torch.from_numpy(np.stack(coo.coords)).long()
         with torch.sparse.check_sparse_tensor_invariants(False):
-            return torch.sparse_coo_tensor(index, coo.data.copy(), coo.shape)
+            return torch.sparse_coo_tensor(index, coo.data.copy(), coo.shape, device="cpu")
     array = np.require(value, requirements=["C", "W", "E"])
     if array.dtype.kind not in "biuf":
         raise ValueError(
