@@ -15,7 +15,7 @@ FILE = "--features"  # the source of what comes from the feature file
 OFFSET_RATIO = 256  # values this many times their range from 0 have lost 8 of float32's 24 bits
 NEARLY_FULL = 0.9  # a sparse column with so many rows filled is a measurement, not a word
 MEDIAN_ROWS = 5_000  # evenly spaced, they stand for a column when its median is taken
-DENSE_SHARE = 1 / 3  # with this share of its cells filled, a matrix is smaller dense
+DENSE_SHARE = 1 / 8  # of the cells; with fewer filled, any table within the limits fits as sparse
 ROWS_AT_ONCE = 8_192  # so that the rows being written stay in the processor's cache
 
 
@@ -33,13 +33,19 @@ class Column:
         """Its name in a recipe."""
         return key(f"{FILE} {self.name}" if self.source == FILE else self.name)
 
+    @property
+    def entries(self) -> int:
+        return int(np.count_nonzero(self.values != 0))  # booleans are counted much faster
+
     def offset_and_fill(self) -> tuple[float, float] | None:
         """None if it has no values."""
         blank = np.isnan(self.values)
         present = self.values[~blank] if blank.any() else self.values
         if not len(present):
             return None
-        return offset_of(present), float(np.median(present[:: 1 + len(present) // MEDIAN_ROWS]))
+        ordered = np.sort(present[:: 1 + len(present) // MEDIAN_ROWS])  # faster than np.median
+        lower, upper = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
+        return offset_of(present), (float(lower) + float(upper)) / 2
 
     def settled(self, offset: float, fill: float) -> "Column":
         """In float32, with its blanks filled in and its offset gone."""
@@ -104,22 +110,28 @@ class Block:
 
 
 def joined(columns: Sequence[Column], blocks: Sequence[Block]) -> Array | sp.csr_array | None:
-    """x. Sparse blocks stay sparse, unless they come with so many columns that dense is smaller."""
+    """x, which is sparse if it all came sparse, or if it is mostly zeros."""
     if not columns and not blocks:
         return None
     nodes = len(columns[0].values) if columns else blocks[0].matrix.shape[0]
     width = len(columns) + sum(len(block.keys) for block in blocks)
     sparse = [block.matrix.astype(np.float32, copy=False) for block in blocks]
-    if blocks:
-        limits.require(width, limits.SPARSE_FEATURES, "features")
-        entries = sum(m.nnz for m in sparse) + sum(np.count_nonzero(c.values) for c in columns)
-        if not columns or entries < DENSE_SHARE * nodes * width:
-            limits.require(int(entries), limits.SPARSE_ENTRIES, "entries in sparse features")
-            dense = [sp.csr_array(_side_by_side(columns, [], len(columns)))] if columns else []
-            parts = dense + sparse
-            return parts[0] if len(parts) == 1 else sp.hstack(parts, format="csr")
-    limits.require(nodes * width, limits.CELLS, "cells of features")
-    return _side_by_side(columns, sparse, width)
+    entries = sum(matrix.nnz for matrix in sparse) + sum(column.entries for column in columns)
+    if columns and entries >= DENSE_SHARE * nodes * width:
+        limits.require(nodes * width, limits.CELLS, "cells of features")
+        return _side_by_side(columns, sparse, width)
+    limits.require(width, limits.SPARSE_FEATURES, "features")
+    limits.require(entries, limits.SPARSE_ENTRIES, "entries in sparse features")
+    parts = [_as_sparse(columns), *sparse] if columns else sparse
+    return parts[0] if len(parts) == 1 else sp.hstack(parts, format="csr")
+
+
+def _as_sparse(columns: Sequence[Column]) -> sp.csr_array:
+    rows = [np.flatnonzero(column.values != 0) for column in columns]
+    values = [column.values[at] for column, at in zip(columns, rows, strict=True)]
+    starts = np.cumsum([0, *map(len, rows)])
+    shape = len(columns[0].values), len(columns)
+    return sp.csc_array((np.concatenate(values), np.concatenate(rows), starts), shape).tocsr()
 
 
 def _side_by_side(columns: Sequence[Column], sparse: list[sp.csr_array], width: int) -> Array:

@@ -11,6 +11,7 @@ from gcso.own_graph.reading.labels import Labels
 ROWS_PER_KIND = 500  # of train, val, test, unlabelled and so on; shares come within 4 points
 LABELLED_ROWS, ROWS_PER_CLASS = 2_000, 10  # whichever makes more
 SMALLEST_CLASS = 3  # the median of fewer rows says nothing
+COMMON = 0.49  # half, less rounding
 EDGES_DRAWN = 10_000
 SIGMAS = 4.0  # chance passes this about once in 16,000 tries
 
@@ -45,12 +46,19 @@ class Sample:
 
     def common_somewhere(self, sampled: sp.csr_array) -> Array:
         """The columns that half of some class or kind of row has. No other can reveal either."""
+        shares = self._group_mean @ (sampled != 0)
+        return np.unique(shares.indices[shares.data >= COMMON])
+
+    def is_common_somewhere(self, sampled: Array) -> bool:
+        """The same, for one dense column."""
+        return (self._group_mean @ (sampled != 0)).max() >= COMMON
+
+    @cached_property
+    def _group_mean(self) -> sp.csr_array:
+        """(kinds + classes, rows): averages over each kind and over each class."""
         kinds = np.unique(self.kind[self.kind_rows], return_inverse=True)[1]
         group = np.concatenate([kinds, kinds.max() + 1 + self.y])
-        weight = 1 / np.bincount(group)[group]
-        mean = sp.csr_array((weight, (group, np.arange(len(group)))))
-        shares = mean @ (sampled != 0)
-        return np.unique(shares.indices[shares.data > 0.499])
+        return sp.csr_array((1 / np.bincount(group)[group], (group, np.arange(len(group)))))
 
     def class_means(self, x: Array) -> Array:
         """(features, classes), from (features, labelled rows)."""

@@ -94,7 +94,8 @@ def _suspects(
     for column in columns:
         if column.blank is not None:
             yield suspect(column, column.name, column.blank, about_blanks=True)
-        yield suspect(column, column.name, column.values)
+        if sample.is_common_somewhere(column.values[sample.rows]):
+            yield suspect(column, column.name, column.values)
     for block in blocks:
         yield suspect(block, block.name, np.diff(block.matrix.indptr) == 0, about_blanks=True)
         if block.codes is not None:

@@ -59,10 +59,10 @@ WRITERS = PRESENCE | SPARSE | DENSE
 def test_random_features_come_back(name, seed, read, save):
     rng = np.random.default_rng(seed)
     shape = 120, rng.integers(12, 40)
-    x = rng.normal(size=shape).round(3) * (rng.random(shape) < 0.1)
+    x = rng.normal(size=shape).round(3) * (rng.random(shape) < 0.09)
     x[:, 3] = 0
     graph = read(BARE, features=save(name, WRITERS[name](x)))
-    assert isinstance(graph.x, np.ndarray if name in DENSE else sp.csr_array)
+    assert isinstance(graph.x, sp.csr_array)
     assert graph.x.dtype == np.float32 and len(graph.feature_names) == shape[1]
     np.testing.assert_array_equal(dense(graph.x), np.float32(x != 0 if name in PRESENCE else x))
 

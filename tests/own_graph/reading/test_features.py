@@ -96,6 +96,7 @@ def test_words_and_categories_by_hand(read):
     assert graph.feature_names == ["time", "zip=10", "title: graphs", "title: nets", "title: 神"]
     expected = [[0, 1, 1, 0, 0], [4, 0, 0, 1, 1], [2, 1, 1, 1, 0], [2, 0, 0, 0, 1]]
     assert dense(graph.x).tolist() == expected
+    assert isinstance(graph.x, np.ndarray)
     assert sp.issparse(read(TODAY, "a b\n", ignore=["time"], **OPTIONS).x)
 
 
