@@ -1,9 +1,9 @@
 """Reading a user's files. `read_graph` is the way in, and `docs/files.md` is the manual.
 
-- Files become tables: `formats` picks `delimited`, `parquet` or `workbook`, within `limits`.
+- Files become tables: `formats` reads CSV, Parquet and workbooks, within `limits`.
 - Columns get their meaning: `numbers`, `ids`, `labels`, `outputs` and `edges`.
-- The other `node_columns` and the `feature_file` become `features`, and a `recipe` records how.
-- `selection` leaves out `identifiers`, and the leaks that `screening` finds.
+- The other `node_columns` and the `feature_files` become `features`, and a `recipe` records how.
+- `selection` leaves out the identifiers and leaks that `screening` finds.
 """
 
 from gcso.own_graph.reading.formats import read_table

@@ -12,7 +12,7 @@ from gcso.methods.metrics import Array
 from gcso.own_graph.reading import limits
 from gcso.own_graph.reading.columns import words
 from gcso.own_graph.reading.formats import open_table
-from gcso.own_graph.reading.header import Wanted
+from gcso.own_graph.reading.formats.header import Wanted
 from gcso.own_graph.reading.ids import Ids
 from gcso.own_graph.reading.messages import counted, first, listed
 from gcso.own_graph.reading.options import Reading

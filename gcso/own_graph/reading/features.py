@@ -12,11 +12,11 @@ from gcso.methods.metrics import Array
 from gcso.own_graph.reading import node_columns
 from gcso.own_graph.reading.blocks import FILE, Block, Column, joined
 from gcso.own_graph.reading.columns import key, without
-from gcso.own_graph.reading.feature_file import FeatureFile
+from gcso.own_graph.reading.feature_files.file import FeatureFile
 from gcso.own_graph.reading.messages import FileProblem, counted, listed
 from gcso.own_graph.reading.options import Reading
 from gcso.own_graph.reading.recipe import Recipe
-from gcso.own_graph.reading.sample import Sample
+from gcso.own_graph.reading.screening.sample import Sample
 from gcso.own_graph.reading.selection import Selection
 from gcso.own_graph.reading.table import Table
 
@@ -67,11 +67,9 @@ def learn_features(
         selection.add_block(node_columns.categories(table, name))
     for name in as_words:
         selection.add_block(node_columns.bag_of_words(table, name))
-    elsewhere = [
-        *selection.offered,
-        *map(key, file.unused if file else ()),
-        reading.column("weight"),
-    ]
+    # These two options may also name a feature that is no column here, or the edges' weight.
+    elsewhere = {*selection.offered, reading.column("weight")}
+    elsewhere.update(map(key, file.unused if file else ()))
     for option in ("ignore", "keep"):
         table.require_for_option(option, without(reading.named(option), elsewhere))
     features.notes += selection.leave_out_harmful()
@@ -114,9 +112,11 @@ def repeat_features(
         _add_known_keys(features, node_columns.categories(table, name), values)
     for name, vocabulary in recipe.vocabulary.items():
         features.blocks.append(node_columns.bag_of_words(table, name, vocabulary))
-    unused = [table.names[name] for name in unused]
-    if unused := unused + ([file.path.name] if file and not recipe.needs_file else []):
-        features.notes.append(f"The saved model does not use {listed(unused)}.")
+    shown = [table.names[name] for name in unused]
+    if file and not recipe.needs_file:
+        shown.append(file.path.name)
+    if shown:
+        features.notes.append(f"The saved model does not use {listed(shown)}.")
     features.notes += _filled_in(features)
     return features
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from gcso.own_graph.reading.blocks import FILE, Block, Column, offset_of
 from gcso.own_graph.reading.columns import key
-from gcso.own_graph.reading.identifiers import is_identifier
 from gcso.own_graph.reading.messages import listed
 from gcso.own_graph.reading.options import Reading
 from gcso.own_graph.reading.recipe import Recipe
-from gcso.own_graph.reading.sample import Sample
 from gcso.own_graph.reading.screening import Reason, screen
+from gcso.own_graph.reading.screening.identifiers import is_identifier
+from gcso.own_graph.reading.screening.sample import Sample
 
 
 class Selection:

@@ -13,17 +13,17 @@ from gcso.methods.metrics import Array
 from gcso.own_graph.reading import limits
 from gcso.own_graph.reading.columns import without
 from gcso.own_graph.reading.edges import read_edges, read_pair_table
-from gcso.own_graph.reading.feature_file import read_feature_file
+from gcso.own_graph.reading.feature_files import read_feature_file
 from gcso.own_graph.reading.features import learn_features, repeat_features
 from gcso.own_graph.reading.formats import open_table
-from gcso.own_graph.reading.header import Wanted
+from gcso.own_graph.reading.formats.header import Wanted
 from gcso.own_graph.reading.ids import Ids, id_column, read_ids
 from gcso.own_graph.reading.labels import Labels, read_labels
 from gcso.own_graph.reading.messages import counted, file_error, listed
 from gcso.own_graph.reading.options import Reading
 from gcso.own_graph.reading.outputs import output_columns, read_outputs
 from gcso.own_graph.reading.recipe import Recipe
-from gcso.own_graph.reading.sample import Sample
+from gcso.own_graph.reading.screening.sample import Sample
 from gcso.own_graph.reading.table import Table
 
 

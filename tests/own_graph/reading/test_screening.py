@@ -48,6 +48,7 @@ LABELS = {
     "hashed": {"c": TRUTH * 7919 % 101},
     "one-hot": several(pd.get_dummies(NODES.label).iloc[:, 1:]),
     "one member": {"c": TRUTH == 3},
+    "one member, with a little noise": {"c": (TRUTH == 3) + noise(0.03)},
     "coarser": {"c": TRUTH % 2},
     "finer": {"c": (3 * TRUTH + np.arange(N) % 3) * 7919 % 101},
     "noisy": {"c": TRUTH + noise(0.25), "d": CODE + noise(0.05, 1)},
@@ -118,6 +119,7 @@ def test_keep_overrules(read_example):
 def test_honest_columns_stay(read_example):
     rng = np.random.default_rng(100)
     honest = {
+        "pos_y": TRUTH + noise(0.45, 6),
         "strong": TRUTH + noise(0.5),
         "sets_one_class_apart": 8 * (TRUTH == 0) + noise(1, 1),
         "usually_agrees": flipped(TRUTH, 0.3),

@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from gcso.own_graph.reading import limits
 from gcso.own_graph.reading.columns import Cells
-from gcso.own_graph.reading.header import COMMENT_MARKS, ROWS_SEARCHED, Header, Wanted
+from gcso.own_graph.reading.formats.header import COMMENT_MARKS, ROWS_SEARCHED, Header, Wanted
 from gcso.own_graph.reading.messages import FileProblem
 
 SEPARATORS, SPACES = ",;\t|", " "

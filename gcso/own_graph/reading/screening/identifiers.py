@@ -5,7 +5,7 @@ import numpy as np
 from gcso.methods.metrics import Array
 from gcso.own_graph.reading.columns import words
 from gcso.own_graph.reading.ids import ID_WORDS
-from gcso.own_graph.reading.sample import Sample
+from gcso.own_graph.reading.screening.sample import Sample
 
 FEWEST_ROWS = 20  # among fewer, measurements are all different too
 ROWS_GLANCED = 1_000  # most columns are cleared on so many, and never sorted

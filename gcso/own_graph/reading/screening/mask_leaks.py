@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gcso.methods.metrics import Array
-from gcso.own_graph.reading.label_leaks import entropy
-from gcso.own_graph.reading.sample import Sample, middle
+from gcso.own_graph.reading.screening.label_leaks import entropy
+from gcso.own_graph.reading.screening.sample import Sample, middle
 
 NEARLY_ALL, HARDLY_ANY, MOST = 0.9, 0.01, 0.5  # shares of the rows on one side of a mask
 SEPARATION = 0.8  # some range of values holds this much more of one side than of the other

@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from gcso.own_graph.reading import limits
 from gcso.own_graph.reading.columns import Cells, key, without
-from gcso.own_graph.reading.header import Wanted
+from gcso.own_graph.reading.formats.header import Wanted
 from gcso.own_graph.reading.messages import FileProblem
 
 BATCH_CELLS = 2**22  # decoding a list column takes several times its size, so it goes in steps

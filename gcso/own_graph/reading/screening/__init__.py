@@ -10,12 +10,12 @@ import numpy as np
 from gcso.methods.metrics import Array
 from gcso.own_graph.reading.blocks import Block, Column
 from gcso.own_graph.reading.columns import words
-from gcso.own_graph.reading.label_leaks import label_leaks
-from gcso.own_graph.reading.mask_leaks import mask_leaks
-from gcso.own_graph.reading.sample import Sample
+from gcso.own_graph.reading.screening.label_leaks import label_leaks
+from gcso.own_graph.reading.screening.mask_leaks import mask_leaks
+from gcso.own_graph.reading.screening.sample import Sample
 
 SURPRISE = 8.0  # nats, beyond the log of the number of features: one chance match in 3,000 files
-LABEL_WORDS = {"label", "labels", "class", "target", "truth", "y", "gt", "prediction", "pred"}
+LABEL_WORDS = {"label", "labels", "class", "target", "truth", "gt", "prediction", "pred"}
 MOST_EXPLAINED = 0.5  # a covariate that separates labelled rows and follows classes more is a copy
 
 Feature = Column | Block | tuple[Block, str]  # a whole block, or one of its keys
@@ -60,8 +60,7 @@ def screen(
     features = len(columns) + sum(len(block.keys) for block in blocks)
     surprise = SURPRISE + np.log(max(features, 1))
     x = np.stack([suspect.sampled for suspect in suspects], dtype=np.float32)
-    label_words = LABEL_WORDS | words(label_column)
-    named = np.array([bool(words(suspect.name) & label_words) for suspect in suspects])
+    named = np.array([_is_named_like(suspect, label_column) for suspect in suspects])
     of_label = label_leaks(x[:, sample.of_labelled], sample, named, features, surprise)
     of_mask = mask_leaks(x, sample, surprise)
 
@@ -76,6 +75,13 @@ def screen(
             continue
         findings.harmful.setdefault(suspect.feature, reason)
     return findings
+
+
+def _is_named_like(suspect: Suspect, label_column: str) -> bool:
+    """As `old_label` and `true_class` are. A word in a text may be "class" too, and is not."""
+    name, label = words(suspect.name), words(label_column)
+    is_column = not isinstance(suspect.feature, tuple)
+    return is_column and bool(name & LABEL_WORDS or (label and label <= name))
 
 
 def _is_real(suspect: Suspect, sample: Sample) -> bool:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from gcso.own_graph.reading import limits
 from gcso.own_graph.reading.columns import key
-from gcso.own_graph.reading.delimited import read_delimited
-from gcso.own_graph.reading.header import Wanted
+from gcso.own_graph.reading.formats.delimited import read_delimited
+from gcso.own_graph.reading.formats.header import Wanted
+from gcso.own_graph.reading.formats.parquet import read_parquet
+from gcso.own_graph.reading.formats.workbook import read_workbook
 from gcso.own_graph.reading.messages import FileProblem, reading_file
-from gcso.own_graph.reading.parquet import read_parquet
 from gcso.own_graph.reading.table import Table
-from gcso.own_graph.reading.workbook import read_workbook
 
 # Files that people try as tables, and whose bytes would otherwise be taken for a wrong encoding.
 _NOT_TABLES = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".npy", ".npz", ".json", ".jsonl"}

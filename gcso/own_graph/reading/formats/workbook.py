@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gcso.own_graph.reading import limits
 from gcso.own_graph.reading.columns import Cells
-from gcso.own_graph.reading.header import ROWS_SEARCHED, Header, Wanted
+from gcso.own_graph.reading.formats.header import ROWS_SEARCHED, Header, Wanted
 from gcso.own_graph.reading.messages import FileProblem, listed
 
 _REMEDY = "Clear any stray cells far from the table, or save the sheet as CSV."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcso.methods.metrics import Array
-from gcso.own_graph.reading.sample import Sample, middle, standardised
+from gcso.own_graph.reading.screening.sample import Sample, middle, standardised
 
 # Miss rates up to which a feature is a copy. An honest measurement can nearly separate two or
 # three classes (the petal width of irises misses 0.06), but it cannot line up more of them.
@@ -19,6 +19,7 @@ MISSES_WORTH_A_NOTE = 0.2
 DOUBT = 2  # is added to every count of misses, so that a few rows prove nothing
 WIDE_GAP, ROWS_FOR_A_GAP = 6, 20  # standard deviations between classes, and the rows to show them
 STRONG = 0.7  # η² of a feature that tells classes apart well, or r² of one that marks one class
+NEARLY_SET = 0.975  # η² of a value that the class sets, with a little noise added
 MOST_TIED = 0.75  # with so many rows sharing a value with another, a feature is a code
 # If so many features are strong, or such a share of them, the classes are simply far apart.
 MANY_STRONG, SHARE_STRONG = 8, 1 / 3
@@ -48,18 +49,22 @@ def label_leaks(
     is_code = (classes > 3) | ((classes == 3) & (values <= classes + 1))
     close = miss_rate <= np.where(is_code, MISSES_CODE, MISSES_MEASUREMENT)
     close |= gives_the_class | ((misses == 0) & _has_wide_gaps(x, medians, y))
+    close |= (explained >= NEARLY_SET) & (len(y) >= ROWS_FOR_A_GAP)
     one_hot = _noisy_one_hot(x, sample, guessing)
 
     strong = ((close | (explained >= STRONG)) & ~one_hot & ~exact).sum() + one_hot.any()
-    honest = features - exact.sum()
-    is_easy = (
-        strong > MANY_STRONG or strong >= max(3, SHARE_STRONG * honest) or 2 == strong == honest
-    )
     leaks = exact | (named_like_label & (miss_rate <= MISSES_NAMED))
-    if is_easy:
+    if _classes_are_far_apart(strong, features - exact.sum()):
         return LabelLeaks(leaks, close & ~leaks)
     leaks |= close | one_hot
     return LabelLeaks(leaks, (miss_rate <= MISSES_WORTH_A_NOTE) & ~leaks)
+
+
+def _classes_are_far_apart(strong: int, features: int) -> bool:
+    """A noisy copy stands out from the other features. Where many are strong, none is a copy."""
+    if strong < 3:
+        return strong == features == 2
+    return strong > MANY_STRONG or strong >= SHARE_STRONG * features
 
 
 def entropy(share: Array) -> Array:
