@@ -26,6 +26,7 @@ for role, path in zip(cases[::2], cases[1::2]):
         read_graph(files["nodes"], files["edges"], Reading(features=files["features"]))
     except ValueError as error:
         print(error)
+assert "sklearn" not in sys.modules, "it takes a second to import"
 """
 
 
