@@ -9,7 +9,7 @@ dependencies:
   - pytorch_geometric>=2.7
   - numpy>=2.0
   - scipy>=1.13
-  - scikit-learn>=1.6
+  - scikit-learn>=1.7
   - pandas>=2.2.2
   - pyarrow>=17
   - python-calamine>=0.3
@@ -21,11 +21,11 @@ dependencies:
   - lazy-loader>=0.4
   - tqdm>=4.66.3
   - matplotlib-base>=3.9
-  - jinja2>=3.1
+  - jinja2>=3.1.5
   - jupyterlab>=4.2
   - ipykernel>=6.29
   - papermill>=2.7
-  - nbconvert-core>=7.16
+  - nbconvert-core>=7.16.5
   - distributed>=2025.1
   - nbval>=0.11
   - openpyxl>=3.1

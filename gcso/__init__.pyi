@@ -24,8 +24,8 @@ from .reproduction.data.benchmarks import load_dataset as load_dataset
 from .reproduction.data.benchmarks import register_dataset as register_dataset
 from .reproduction.experiments.grid import run_grid as run_grid
 from .reproduction.experiments.registry import register_method as register_method
-from .reproduction.report.compare import compare as compare
 from .reproduction.experiments.single import run as run
+from .reproduction.report.compare import compare as compare
 
 __version__: str
 __all__: list[str]

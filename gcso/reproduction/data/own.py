@@ -9,6 +9,7 @@ from torch import Tensor
 from gcso.methods.checks import as_nodes, as_pairs, as_tensor, as_whole
 from gcso.methods.graph import Graph, fingerprint
 from gcso.methods.pyg import Data, new_data
+from gcso.methods.runtime import isolated
 from gcso.reproduction.data.readers import Raw
 
 PLAIN_FIELDS = ("x", "edge_index", "y")
@@ -82,6 +83,7 @@ def has_masks(data: Data) -> bool:
     return any(name in data for name in ("train_mask", "val_mask", "test_mask"))
 
 
+@isolated()
 def with_its_masks(data: Data, id_classes: Sequence[int], seed: int) -> Data:
     """The problem that the graph's own masks define, in the form that `load_dataset` gives.
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import gcso
 from gcso.methods.checks import require_at_least, require_choice
-from gcso.methods.runtime import Device, device_name, one_thread, resolve_device, seeded
+from gcso.methods.runtime import Device, device_name, isolated, one_thread, resolve_device, seeded
 from gcso.reproduction.data.benchmarks import Benchmark, benchmark
 from gcso.reproduction.experiments import records, registry
 from gcso.reproduction.experiments.outputs import Outputs, StageResult
@@ -138,7 +138,7 @@ class Cell:
         """Solve and score the cell, reusing the `cached` results of its stages, by key."""
         keys = self.stage_keys
         known = {position: cached[key] for position, key in enumerate(keys) if key in cached}
-        with one_thread():
+        with one_thread(), isolated():
             problem, outputs, results = self.solve(device, known)
             scores, figures = problem.score(outputs)
         record = records.make(

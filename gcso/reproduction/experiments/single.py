@@ -5,7 +5,7 @@ from typing import Any, Literal, overload
 
 from gcso.methods.metrics import Scores
 from gcso.methods.pyg import Data
-from gcso.methods.runtime import Device, one_thread
+from gcso.methods.runtime import Device, isolated, one_thread
 from gcso.reproduction.data.benchmarks import own_benchmark
 from gcso.reproduction.experiments import records
 from gcso.reproduction.experiments.cells import Cell
@@ -73,7 +73,7 @@ def run(
         dataset = own_benchmark("your graph", dataset, id_classes)
     elif id_classes is not None:
         raise ValueError("id_classes is for a Data. Pass load_dataset(name, id_classes=...).")
-    with one_thread():
+    with one_thread(), isolated():
         problem, outputs, _ = Cell(method, dataset, seed, setting).solve(device, {})
         if return_predictions and not problem.has_answers:
             return {}, problem.predictions(outputs)

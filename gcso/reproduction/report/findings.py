@@ -52,12 +52,14 @@ def _told(study: Study, asked: Sequence[Claim], headlines: Sequence[str]) -> Pro
         found = [(claim, f) for claim in asked if (f := verdicts.on_claim(source, claim))]
         if not found:
             continue
-        run = f" ({source.label})" if study.plan else ""
-        said.append(f"**{_headline(source, found, headlines)}{run}.**")
+        run = "the committed run" if source is study.committed else source.label
+        said.append(
+            f"**{_headline(source, found, headlines)}.**" + f" By {run}:" * bool(study.plan)
+        )
         said += [_paragraph(source, claim, findings) for claim, findings in found]
         used = [method for claim, _ in found for c in claim.comparisons for method in c.methods]
         if source.mark(used):
-            earlier = dict.fromkeys(METHODS[m].title for m in used if m in source.earlier)
+            earlier = dict.fromkeys(f"`{m}`" for m in used if m in source.earlier)
             said.append(f"† The results of {listing(earlier)} come from an earlier version.")
     return Prose(*said or ["**Not settled.** No graph has enough seeds for a verdict."])
 
@@ -111,6 +113,8 @@ def _size(c: Comparison, finding: Finding) -> str:
     effect, unit = finding.effect, " points" if c.metric in PERCENT else ""
     span = " to ".join(signed(c.metric, end) for end in effect.interval)
     score = "accuracy" if c.metric == "accuracy" else NAMES[c.metric]
+    if c.bound == claims.COMPARABLE and finding.verdict == Verdict.HOLDS:
+        return f"Its {score} is comparable ({span})."
     (first, second), change = c.sides, signed(c.metric, effect.mean)
     size = f"“{first}” differs from “{second}” in {score} by {change}{unit} ({span})"
     if effect.published is None:

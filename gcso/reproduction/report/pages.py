@@ -30,8 +30,9 @@ PAGES = {
     "6-links": "Link prediction",
     "7-open-world": "Open world",
     "8-your-graph": "Your graph",
+    "9-review": "Review",
 }
-_WITH_CODE = ("1-tour", "8-your-graph")
+_WITH_CODE = ("1-tour", "8-your-graph", "9-review")
 _DOWNLOADS = re.compile(r"<!-- downloads: ([\w-]+) -->")
 _BESIDE_A_TABLE = '<p class="downloads">Download as {csv}, with scores as fractions, or {tex}.</p>'
 _EVERYTHING = (

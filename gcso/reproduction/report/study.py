@@ -16,6 +16,7 @@ from gcso.reproduction.experiments import grid, profiles, records
 from gcso.reproduction.experiments.plugins import load_plugin
 from gcso.reproduction.experiments.records import Record
 from gcso.reproduction.report import versions
+from gcso.reproduction.report.paired import FEWEST_SEEDS
 
 COMMITTED_RUN, THIS_RUN = "committed", "this run"
 FELL_BACK = "No benchmark could be had, so this run used the embedded graph, digits."
@@ -183,6 +184,8 @@ class Study:
         limit = f", with at most {budget}" if budget else ""
         said = [FELL_BACK] if plan.fell_back else []
         said.append(f"This run (the {self.name} profile{limit}) has {_describe(self.sources[0])}")
+        if plan.profile.seeds < FEWEST_SEEDS:
+            said[-1] += f" A verdict takes {FEWEST_SEEDS} seeds, so this run gives none."
         said += [f"{title(name)} was not run. {why}" for name, why in plan.not_run.items()]
         if self.missing:
             said.append(f"{len(self.missing)} runs failed, such as {self.missing[0]}.")

@@ -226,7 +226,7 @@ def _graph(study: Study, spec: Spec, graph: str) -> Group | None:
     if reason or not group.rows:
         group.note = f"Not run. {reason}".strip() + " To run it:"
     elif absent:
-        names = ", ".join(dict.fromkeys(METHODS[method].title for method in absent))
+        names = "; ".join(dict.fromkeys(METHODS[method].title for method in absent))
         group.note = f"Not run: {names}. To run them:"
     else:
         group.note = "To rerun:"

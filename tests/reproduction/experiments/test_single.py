@@ -42,7 +42,8 @@ def test_predictions_are_those_of_the_plain_calls():
     data = own(weighted=True)
     logits = gcso.train_gcn(data, seed=3)
     expected = gcso.TemperatureScaling().fit(logits, data).predict_proba(logits, data)
-    _, predictions = gcso.run("gcn+ts", data, seed=3, return_predictions=True)
+    with torch.autocast("cpu"), torch.device("meta"):  # the caller's settings change nothing
+        _, predictions = gcso.run("gcn+ts", data, seed=3, return_predictions=True)
     torch.testing.assert_close(predictions.probs, expected)
 
 

@@ -23,7 +23,7 @@ def check_page(folder, name):
     assert html.count("<img") == len(re.findall(r'<img alt="[^"]{20}', html))
     assert all((folder / link).exists() for link in re.findall(r'href="([^"#]+)', html))
     assert "&lt;b&gt;" not in html and "**" not in html and not re.search(r"\bnan\b", text(html))
-    if name in ("1-tour", "8-your-graph"):
+    if name in ("1-tour", "8-your-graph", "9-review"):
         return
     assert re.search(r'"note"><p><b>(Yes|No|In part|Reproduced)', html[: html.index("<table")])
     exports = re.findall(r'</table></div>\s*<p class="downloads">.*?href="(.*?)"', html)
@@ -37,6 +37,10 @@ def check_page(folder, name):
 
 def text(html):
     return re.sub(r"<[^>]*>", "", html)
+
+
+def test_every_notebook_has_a_page():
+    assert {path.stem for path in NOTEBOOKS.glob("*.ipynb")} == set(pages.PAGES)
 
 
 @pytest.mark.parametrize("name", pages.PAGES)
