@@ -1,13 +1,18 @@
 """python -m benchmarks.links SECTION ...: the figures of the link methods, on one thread."""
 
+import itertools
+import resource
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
@@ -16,9 +21,12 @@ from torch_geometric.utils import negative_sampling
 import gcso
 from benchmarks.pyg import PlainAnchored
 from gcso.methods.links import decoders, eduq, encoder, evidence, negatives, reconstruction
+from gcso.methods.links.pairs import among
+from gcso.methods.links.predictor import LinkPredictor
 from gcso.methods.matrices import matmul
 from gcso.methods.pyg import Data, new_data
 from gcso.methods.runtime import one_thread
+from gcso.own_graph.links.workflow import predict_links
 
 Rows = Iterator[list[str]]
 Work = Callable[[], object]
@@ -156,7 +164,7 @@ def hubs() -> Rows:
 def top_of_a_rare_list() -> Rows:
     """The vanilla model and `LinkCalibrator`, fitted at 1:1 and applied at 1:100."""
     yield ["Graph", "Seeds", "Top", "Mean forecast", "Real rate", "Largest gap of one seed"]
-    for name, seeds in (("cora", 10), ("citeseer", 10), ("pubmed", 5)):
+    for name, seeds in (("cora", 10), ("citeseer", 10), ("pubmed", 3)):
         data, tops = benchmark_graph(name), []
         for seed in range(seeds):
             train, val, test = gcso.split_links(data, seed=seed, test_negatives=RARE)
@@ -170,7 +178,56 @@ def top_of_a_rare_list() -> Rows:
             yield [name, str(seeds), str(top), *(f"{figure:.3f}" for figure in figures)]
 
 
-SECTIONS = {"pyg": against_pyg, "tricks": tricks, "hubs": hubs, "top": top_of_a_rare_list}
+def proposals(names: Sequence[str] = ("cora", "citeseer"), seeds: Sequence[int] = range(3)) -> Rows:
+    """`LinkPredictor` on graphs that lack a tenth of their links, which are then the truth."""
+    yield ["Graph", "Features", "Top 100", "Top 1,000", "All proposals", "Missing links proposed"]
+    for name, features in itertools.product(names, (True, False)):
+        data, figures = benchmark_graph(name), []
+        data.num_nodes, data.x = len(data.y), data.x if features else None
+        for seed in seeds:
+            graph, _, truth = gcso.split_links(data, val=0, test=0.1, seed=seed, negatives=0)
+            proposed = LinkPredictor(seed=seed).fit_propose(graph)
+            real = among(proposed.pairs, truth.edge_label_index, data.num_nodes).double()
+            both = torch.stack([proposed.probability, real])
+            means = [both[:, :top].mean(1) for top in (100, 1000, len(real))]
+            figures.append([*torch.cat(means), real.sum() / len(truth.edge_label)])
+        *rates, recall = np.mean(figures, 0)
+        cells = [f"{forecast:.3f}, {real:.3f}" for forecast, real in np.reshape(rates, (3, 2))]
+        yield [name, "yes" if features else "no", *cells, f"{recall:.0%}"]
+
+
+def write_tables(folder: Path, nodes: int) -> None:
+    """Groups of 50 nodes with 32 features, and five edges per node, most within their group."""
+    rng = np.random.default_rng(0)
+    source = rng.integers(nodes, size=5 * nodes)
+    near = source // 50 * 50 + rng.integers(50, size=len(source))
+    target = np.where(rng.random(len(source)) < 0.8, near, rng.permutation(source))
+    x = rng.normal(size=(nodes // 50, 32)).repeat(50, 0) + rng.normal(size=(nodes, 32))
+    pd.DataFrame(x.round(3)).add_prefix("f").rename_axis("id").to_csv(folder / "nodes.csv")
+    pd.DataFrame({"source": source, "target": target}).to_csv(folder / "edges.csv", index=False)
+
+
+def command(sizes: Sequence[int] = (5_000, 50_000)) -> Rows:
+    """`gcso links` proposing links, from files to files, without start-up."""
+    yield ["Nodes", "Edges", "Seconds", "Peak memory so far, GB"]
+    for nodes in sizes:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            write_tables(folder, nodes)
+            files = folder / "nodes.csv", folder / "edges.csv", folder / "out"
+            (seconds,) = least_seconds(partial(predict_links, *files, device="cpu"), rounds=1)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        yield [f"{nodes:,}", f"{5 * nodes:,}", f"{seconds:.1f}", f"{peak:.1f}"]
+
+
+SECTIONS: dict[str, Callable[[], Rows]] = {
+    "command": command,
+    "proposals": proposals,
+    "pyg": against_pyg,
+    "tricks": tricks,
+    "hubs": hubs,
+    "top": top_of_a_rare_list,
+}
 
 if __name__ == "__main__":
     with one_thread():

@@ -11,10 +11,10 @@ from gcso.methods.checks import as_tensor
 from gcso.methods.links.evidence import PairEvidence
 from gcso.methods.links.extra_pairs import Sample, with_random_pairs
 from gcso.methods.links.pairs import LinkGraph
+from gcso.methods.links.prevalence import log_odds
 from gcso.methods.links.regression import (
     Columns,
     RisingCurve,
-    log_odds,
     logistic_regression,
     ranking_weights,
     weighted_sum,

@@ -1,6 +1,6 @@
 """E-ΔUQ (Trivedi, Koutra and Thiagarajan, 2024): link uncertainty from random anchors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -74,23 +74,20 @@ class EdgeDeltaUQ(Estimator):
     batch_size: int | None = None
     device: Device = "auto"
 
-    def fit(
-        self, train_data: Any, val_data: Any, *, on_epoch: Callable[[], object] | None = None
-    ) -> Self:
+    def fit(self, train_data: Any, val_data: Any) -> Self:
         """Train on the first part of `split_links`, and stop on the second.
 
         Args:
             train_data: A graph whose labelled pairs include the links to learn. Its non-links are
                 not used, since each epoch draws new ones.
             val_data: A graph with held-out links and non-links.
-            on_epoch: Called after each epoch on a CPU, as for a progress bar.
         """
         self._check_settings()
         device = resolve_device(self.device)
         with seeded(self.seed, device):
             graph, held_out = LinkGraph(train_data, device), LinkGraph(val_data, device)
             held_out.require_held_out(graph)
-            network = self._train(graph, held_out, on_epoch)
+            network = self._train(graph, held_out)
         self.params_ = {name: value.cpu() for name, value in network.state_dict().items()}
         self.from_format_1_ = False
         return self
@@ -155,9 +152,7 @@ class EdgeDeltaUQ(Estimator):
         network.load_state_dict(self.params_, assign=True)
         return network.to(graph.device)
 
-    def _train(
-        self, graph: LinkGraph, held_out: LinkGraph, on_epoch: Callable[[], object] | None
-    ) -> Network:
+    def _train(self, graph: LinkGraph, held_out: LinkGraph) -> Network:
         # Weights are drawn on the CPU, so that a seed starts the same on every device. Every
         # variant draws v3's too, so that v2 and v3 go on from one random state.
         features = graph.model_input.shape[1]
@@ -179,8 +174,6 @@ class EdgeDeltaUQ(Estimator):
             optimiser.zero_grad()
             self._loss(network, side_task, graph, non_edges).backward()
             optimiser.step()
-            if on_epoch:
-                on_epoch()
 
         def validate() -> Tensor:
             scores = mean_logit(self._logits(network, graph, val_pairs, val_shuffles))

@@ -23,6 +23,11 @@ class LinkGraph(Graph):
         one_graph = Relation.of(data).as_one_graph() if is_hetero(data) else data
         super().__init__(one_graph, device, assume_directed)
 
+    @property
+    def given_x(self) -> Any:
+        """The features in the form that the user gave them, or None."""
+        return self._get("x") if self.has("x") else None
+
     @cached_property
     def a_hat(self) -> Sparse:
         """The normalised adjacency, Â."""
@@ -42,6 +47,25 @@ class LinkGraph(Graph):
         if sides is None:
             return torch.zeros(self.num_nodes, dtype=torch.long, device=self.device)
         return sides.to(self.device)
+
+    def types_can_link(self, u: Tensor, v: Tensor) -> Tensor:
+        """Whether some edge joins the types of u and v, which broadcast against each other."""
+        types = len(self.node_type)  # at most
+        return torch.isin(self.node_type[u] * types + self.node_type[v], self._joined_types)
+
+    def rules_out(self, pairs: Tensor) -> Tensor:
+        """Which pairs cannot be links: a node with itself, or nodes of types that never link."""
+        u, v = pairs
+        never = ~self.types_can_link(u, v)
+        if not self.has("node_type"):  # the sides of different components may yet link
+            never &= self.node_type[u] == self.node_type[v]
+        return (u == v) | never
+
+    @cached_property
+    def _joined_types(self) -> Tensor:
+        a, b = self.node_type[self.edge_index[:, ~self.loops]]
+        types = len(self.node_type)
+        return torch.cat([a * types + b, b * types + a]).unique()
 
     @cached_property
     def model_input(self) -> Matrix:

@@ -1,6 +1,5 @@
 """The two steps from evidence to log odds: a weighted sum, then a rising curve."""
 
-import math
 from dataclasses import dataclass, replace
 
 import scipy.optimize
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gcso.methods.links.prevalence import shift_to_total
 from gcso.methods.storage import Part
 
 Columns = dict[str, Tensor]
@@ -20,6 +20,8 @@ CONSTANT_SPREAD = 1e-9  # a column that varies less than this gets no weight
 BEND_QUANTILES = (0.1, 0.3, 0.5, 0.7)  # of the links' scores, so that each piece has links to fit
 SHARPNESS = 5.0  # of the corners: sharp enough for a steep piece to meet a flat one
 SLOPE_PRIOR = 1.0  # the precision of a normal prior that each piece of the curve has slope 1
+LEVEL_PRIOR = 0.1  # the same for its height, about that of the best straight line
+TOLERANCE = 1e-12  # the search stops when a step lowers the loss by a smaller share
 LEAST_SLOPE = 0.02  # above 0, so that the curve keeps the ranking
 
 
@@ -93,31 +95,33 @@ class RisingCurve(Part):
         pieces = _pieces(score, bends, SHARPNESS)
         centre = pieces[labels].mean(0)  # the search is quicker about the links' own scores
         pieces = pieces - centre
-        unlabelled_share = score.new_tensor(1 - labelled_share)
+        log_unlabelled_share = score.new_tensor(1 - labelled_share).log()
+
+        # The likelihood is flat where every pair is surely a link, and a search that strays there
+        # stays. So it starts from a straight line that forecasts the right number of links.
+        links = float(weight[labels].sum()) / labelled_share
+        level = shift_to_total(pieces.sum(1), links, weight=weight)
+        start = score.new_tensor([1.0] * len(centre) + [level])
+        precision = score.new_tensor([SLOPE_PRIOR] * len(centre) + [LEVEL_PRIOR])
 
         def loss_and_gradient(values: object) -> tuple[float, object]:
             parameters = torch.tensor(values, requires_grad=True)
-            slopes, bias = parameters[:-1], parameters[-1]
-            g = pieces @ slopes + bias
+            g = pieces @ parameters[:-1] + parameters[-1]
             # With c the labelled share, P(1) ∝ e^g / (1 + e^g), and
             # P(0) = (1 + (1 − c) e^g) / (1 + e^g).
-            numerator = torch.where(labels, g, F.softplus(g + unlabelled_share.log()))
-            loss = (
-                weight @ (F.softplus(g) - numerator) + SLOPE_PRIOR * (slopes - 1).square().sum() / 2
-            )
+            log_numerator = torch.where(labels, g, F.softplus(g + log_unlabelled_share))
+            log_likelihood = weight @ (log_numerator - F.softplus(g))
+            loss = precision @ (parameters - start).square() / 2 - log_likelihood
             return loss.item(), torch.autograd.grad(loss, parameters)[0].numpy()
 
-        count = len(bends) + 1
-        odds = float(weight[labels].sum() / weight[~labels].sum())
-        start = [1.0] * count + [float(centre.sum()) + math.log(odds)]
         with torch.enable_grad():
             found = scipy.optimize.minimize(
                 loss_and_gradient,
-                start,
+                start.numpy(),
                 jac=True,
                 method="L-BFGS-B",
-                bounds=[(LEAST_SLOPE, None)] * count + [(None, None)],
-                options={"ftol": 1e-12},
+                bounds=[(LEAST_SLOPE, None)] * len(centre) + [(None, None)],
+                options={"ftol": TOLERANCE},
             )
         slopes = torch.from_numpy(found.x[:-1])
         return RisingCurve(bends, slopes, float(found.x[-1] - centre @ slopes))
@@ -127,7 +131,3 @@ def _pieces(score: Tensor, bends: Tensor, sharpness: float) -> Tensor:
     """(pairs, bends + 1): how much of each score lies in each piece. A row sums to its score."""
     beyond = torch.cat([score[:, None], F.softplus(score[:, None] - bends, sharpness)], 1)
     return beyond - F.pad(beyond[:, 1:], (0, 1))
-
-
-def log_odds(share: float) -> float:
-    return math.log(share / (1 - share))

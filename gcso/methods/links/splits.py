@@ -1,5 +1,7 @@
 """Splitting a graph's edges for link prediction."""
 
+from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -52,30 +54,40 @@ def split_links(
             f"ratio of negatives ({min(ratios)}) at least 0."
         )
     with isolated():
-        graph, rng = LinkGraph(data, torch.device("cpu")), np.random.default_rng(seed)
-        edges, weight = undirected_edges(graph)
-        *held_out, kept = _deal(len(weight), val, test, rng)
+        graph = LinkGraph(data, torch.device("cpu"))
         typed = graph.has("node_type") or graph.node_type.any()
-
-        def part(links: Tensor, non_links: Tensor) -> Data:
-            labels = torch.cat([torch.ones(links.shape[1]), torch.zeros(non_links.shape[1])])
-            one_graph = new_data(
-                x=getattr(data, "x", None),
-                num_nodes=graph.num_nodes,
-                node_type=getattr(data, "node_type", graph.node_type) if typed else None,
-                edge_index=torch.cat([edges[:, kept], edges[:, kept].flip(0)], 1),
-                edge_weight=weight[kept].repeat(2) if graph.weight_field else None,
-                edge_label_index=torch.cat([links, non_links], 1),
-                edge_label=labels,
-            )
-            return Relation.of(data).as_hetero(one_graph) if is_hetero(data) else one_graph
-
-        parts, taken = [part(edges[:, kept], edges[:, :0])], edges
-        for chosen, ratio in zip(held_out, ratios, strict=True):
-            drawn = NonEdges(taken, graph.node_type).distinct(round(ratio * len(chosen)), rng)
-            parts.append(part(edges[:, chosen], drawn))
-            taken = torch.cat([taken, drawn], 1)
+        parts = []
+        for fields in hold_out(graph, [val, test], ratios, seed):
+            fields.node_type = getattr(data, "node_type", fields.node_type) if typed else None
+            part = new_data(**vars(fields))
+            parts.append(Relation.of(data).as_hetero(part) if is_hetero(data) else part)
     return parts[0], parts[1], parts[2]
+
+
+def hold_out(
+    graph: LinkGraph, shares: Sequence[float], negatives: Sequence[float], seed: int
+) -> list[SimpleNamespace]:
+    """The fields of a train part, then of a part for each share of edges and ratio of negatives."""
+    rng, (edges, weight) = np.random.default_rng(seed), undirected_edges(graph)
+    *held_out, kept = _deal(len(weight), shares, rng)
+
+    def part(links: Tensor, non_links: Tensor) -> SimpleNamespace:
+        return SimpleNamespace(
+            x=graph.given_x,
+            num_nodes=graph.num_nodes,
+            node_type=graph.node_type,
+            edge_index=torch.cat([edges[:, kept], edges[:, kept].flip(0)], 1),
+            edge_weight=weight[kept].repeat(2) if graph.weight_field else None,
+            edge_label_index=torch.cat([links, non_links], 1),
+            edge_label=torch.cat([torch.ones(links.shape[1]), torch.zeros(non_links.shape[1])]),
+        )
+
+    parts, taken = [part(edges[:, kept], edges[:, :0])], edges
+    for chosen, ratio in zip(held_out, negatives, strict=True):
+        drawn = NonEdges(taken, graph.node_type).distinct(round(ratio * len(chosen)), rng)
+        parts.append(part(edges[:, chosen], drawn))
+        taken = torch.cat([taken, drawn], 1)
+    return parts
 
 
 def undirected_edges(graph: LinkGraph) -> tuple[Tensor, Tensor]:
@@ -84,12 +96,12 @@ def undirected_edges(graph: LinkGraph) -> tuple[Tensor, Tensor]:
     return graph.edge_index[:, once].sort(0).values, weights.maximum(weights[graph.reverse])[once]
 
 
-def _deal(edges: int, val: float, test: float, rng: np.random.Generator) -> tuple[Tensor, ...]:
-    """The numbers of the validation, test and train edges."""
-    sizes = [int(share * edges + ROUNDING) for share in (val, test)]
-    if (val and not sizes[0]) or (test and not sizes[1]) or sum(sizes) >= edges:
+def _deal(edges: int, shares: Sequence[float], rng: np.random.Generator) -> tuple[Tensor, ...]:
+    """The numbers of the edges in each share, and then of the rest."""
+    sizes = [int(share * edges + ROUNDING) for share in shares]
+    if np.count_nonzero(sizes) < np.count_nonzero(shares) or sum(sizes) >= edges:
         raise ValueError(
-            f"The graph is too small: {edges} edges leave a part empty at val={val} and "
-            f"test={test}. Hold out larger shares."
+            f"The graph is too small: {edges} edges leave a part empty at the shares {shares}. "
+            "Hold out larger shares."
         )
     return torch.from_numpy(rng.permutation(edges)).split([*sizes, edges - sum(sizes)])

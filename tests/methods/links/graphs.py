@@ -26,3 +26,17 @@ def ratings(users=150, items=100, tastes=5, per_user=8, seed=0):
     data["item"].x = torch.randn(items, 6, generator=rng)
     data[RATES].edge_index = torch.stack([user, item]).unique(dim=1)
     return data
+
+
+def groups(nodes=300, size=10, density=0.7, seed=0):
+    """Groups whose members link by chance, with no link between groups.
+
+    If a share m of the links is missing, a pair within a group that is not an edge is a missing
+    link with probability m · density / (m · density + 1 − density).
+    """
+    rng, group = torch.Generator().manual_seed(seed), torch.arange(nodes) // size
+    linked = (group[:, None] == group) & (torch.rand(nodes, nodes, generator=rng) < density)
+    x = torch.randn(nodes // size, 8, generator=rng)[group] + 0.1 * torch.randn(
+        nodes, 8, generator=rng
+    )
+    return Data(x, linked.triu(1).nonzero().T)

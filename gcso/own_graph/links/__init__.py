@@ -1,0 +1,1 @@
+"""`gcso links`: from the tables of a graph to the probabilities of its missing links."""

@@ -1,0 +1,78 @@
+import pytest
+import torch
+
+import gcso
+from gcso.methods.links.pairs import among
+from gcso.methods.links.predictor import LinkPredictor
+from gcso.methods.links.prevalence import shift_to_total
+from tests.methods.links.graphs import groups, ratings, ring
+
+
+@pytest.fixture(scope="module", params=[0.1, 0.3])
+def fitted(request):
+    graph, _, truth = gcso.split_links(groups(600), val=0, test=request.param, negatives=0)
+    predictor = LinkPredictor(missing=request.param, epochs=10, device="cpu")
+    return predictor, predictor.fit_propose(graph), graph, truth.edge_label_index
+
+
+def test_probabilities_are_those_that_the_graph_was_drawn_with(fitted):
+    predictor, proposed, graph, _ = fitted
+    expected = 0.7 * predictor.missing / (0.7 * predictor.missing + 0.3)
+    every = torch.triu_indices(600, 600, 1)[:, :30_000]
+    every = every[:, ~among(every, graph.edge_index, 600)]
+    for scored in (proposed, predictor.predict(graph, every)):
+        within = scored.pairs[0] // 10 == scored.pairs[1] // 10
+        assert float(scored.probability[within].mean()) == pytest.approx(expected, rel=0.2)
+        assert scored.probability[~within].mean() < 0.02
+
+
+def test_the_check_counts_the_hidden_links(fitted):
+    predictor = fitted[0]
+    assert predictor.check_.found.sum() >= 0.98 * predictor.hidden_links_
+    assert float(predictor.check_.expected.sum()) == pytest.approx(predictor.hidden_links_, rel=0.1)
+    assert predictor.auroc_ > 0.98
+
+
+def test_each_node_gets_its_five_best_and_a_saved_predictor_the_same(fitted, tmp_path, monkeypatch):
+    predictor, proposed, graph, truth = fitted
+    assert proposed.pairs.flatten().bincount().min() >= 5 and len(proposed.spread) <= 5 * 600
+    assert (proposed.log_odds.diff() <= 0).all() and among(
+        truth, proposed.pairs, 600
+    ).float().mean() > 0.9
+    monkeypatch.setattr(gcso, "LinkPredictor", LinkPredictor, raising=False)
+    predictor.save(tmp_path / "saved")
+    torch.testing.assert_close(gcso.load(tmp_path / "saved").propose(graph), proposed)
+
+
+def test_what_the_graph_settles_is_not_forecast(fitted):
+    predictor, _, graph, _ = fitted
+    u, v = graph.edge_index[:, 0].tolist()
+    assert predictor.predict(graph, [[u, v, u], [v, u, u]]).probability.tolist() == [1, 1, 0]
+    assert not len(predictor.predict(graph, torch.empty(2, 0)).probability)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_a_dense_random_graph_every_non_edge_is_about_as_likely(seed):
+    data = groups(40, 40, seed=seed)
+    proposed = LinkPredictor(epochs=5, seed=seed).fit_propose(data)
+    missing, non_edges = data.num_edges / 9, 780 - data.num_edges
+    assert float(proposed.probability.mean()) == pytest.approx(missing / non_edges, abs=0.08)
+
+
+def test_a_shift_follows_the_total_of_a_long_list_and_the_guess_for_one_pair():
+    assert shift_to_total(torch.zeros(100_000), 25_000) == pytest.approx(-1.0986, abs=1e-3)
+    assert shift_to_total(torch.tensor([-9.0]), 0.01, guess=2) == pytest.approx(2, abs=0.01)
+    assert shift_to_total(torch.empty(0), 0, guess=2) == pytest.approx(2)
+
+
+def test_mistakes_are_named():
+    directed = groups().update({"directed": True})
+    for settings, data, message in [
+        ({}, ring(50), "has 50 edges"),
+        ({}, groups(20, 20, 1.0), "has 0 pairs"),
+        ({}, ratings(), "to_homogeneous"),
+        ({}, directed, "declared directed"),
+        ({"missing": 10}, groups(), "missing must be a share"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            LinkPredictor(**settings).fit(data)
