@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -120,7 +121,7 @@ class Table:
         for title, row in zip(titles, rows, strict=True):
             lines.append([title, *(row[index].fields.get(key) for index, key in columns)])
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_inert, line) for line in lines)
+        csv.writer(text, lineterminator="\n").writerows(map(_csv_value, line) for line in lines)
         return text.getvalue()
 
     def latex(self) -> str:
@@ -175,8 +176,10 @@ class Table:
 _END_ROW = r" \tabularnewline"  # \raggedright takes over the usual command
 
 
-def _inert(value: object) -> object:
-    """Text that a spreadsheet would run gets an apostrophe."""
+def _csv_value(value: object) -> object:
+    """Numbers get the eight digits that records keep. What a spreadsheet would run stays text."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.8g}"
     return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
 
