@@ -8,6 +8,7 @@ from .methods.classifier import NodeClassifier as NodeClassifier
 from .methods.links.calibrators import LinkCalibrator as LinkCalibrator
 from .methods.links.calibrators import PlattScaling as PlattScaling
 from .methods.links.eduq import EdgeDeltaUQ as EdgeDeltaUQ
+from .methods.links.predictor import LinkPredictor as LinkPredictor
 from .methods.links.splits import split_links as split_links
 from .methods.metrics import binary_ece as binary_ece
 from .methods.metrics import ece as ece
@@ -19,6 +20,7 @@ from .methods.review.groups import find_groups as find_groups
 from .methods.review.review import Review as Review
 from .methods.storage import load as load
 from .methods.structure.gcso import GCSO as GCSO
+from .own_graph.links.workflow import predict_links as predict_links
 from .own_graph.workflow import calibrate as calibrate
 from .reproduction.data.benchmarks import load_dataset as load_dataset
 from .reproduction.data.benchmarks import register_dataset as register_dataset

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 import gcso
+from gcso.own_graph.links.options import add_arguments as add_link_options
 
 Add = Callable[..., object]  # a parser's add_argument
 LIST = {"nargs": "+", "action": "extend"}
@@ -32,6 +33,10 @@ def _parser() -> argparse.ArgumentParser:
     calibrate = command("calibrate", "Classify your own graph's nodes, and say what to trust.")
     _calibrate_options(calibrate.add_argument)
     _reading_options(calibrate)
+
+    links = command("links", "Propose your graph's missing links, or score given pairs.")
+    add_link_options(links)
+    _reading_options(links)
     return parser
 
 
@@ -60,7 +65,6 @@ def _calibrate_options(add: Add) -> None:
     add("--labels", help="any (the default), or random if they are a random sample of each class")
     add("--load", metavar="FILE", help="apply a saved model instead of fitting one")
     add("--unknown-label", metavar="NAME", help="marks nodes of no known class; for scoring only")
-    add("--blank-label", metavar="TEXT", help="stands for no label, as NA or -1 might")
     add("--seed", type=int, help="the default is 0")
 
 
@@ -71,6 +75,7 @@ def _reading_options(parser: argparse.ArgumentParser) -> None:
     add("--categorical", **LIST, metavar="COLUMN", help="columns whose values are categories")
     add("--ignore", **LIST, metavar="COLUMN", help="columns to leave out")
     add("--keep", **LIST, metavar="COLUMN", help="columns to use, though they look like a leak")
+    add("--blank-label", metavar="TEXT", help="stands for no label, as NA or -1 might")
     add("--directed", action="store_true", help="edges carry messages from source to target only")
     add("--encoding", metavar="NAME", help="of the text files; the default is utf-8")
     for role in ("id", "label", "split", "source", "target", "weight"):
@@ -81,8 +86,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack the letters of a class name
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(arguments))
+    command = options.pop("command")
     try:
-        return (_reproduce if options.pop("command") == "reproduce" else _calibrate)(options)
+        if command == "reproduce":
+            return _reproduce(options)
+        return _on_files(gcso.calibrate if command == "calibrate" else gcso.predict_links, options)
     except (ValueError, OSError) as error:
         print(f"gcso: {error}", file=sys.stderr)
         return 2
@@ -104,10 +112,10 @@ def _reproduce(options: dict) -> int:
     return 1 if missing else 0
 
 
-def _calibrate(options: dict) -> int:
+def _on_files(workflow: Callable[..., object], options: dict) -> int:
     renamed = [key for key in options if key.endswith("_column")]
     columns = {key.removesuffix("_column"): options.pop(key) for key in renamed}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the summary has them
-        result = gcso.calibrate(**options, columns=columns)
+        result = workflow(**options, columns=columns)
     print(result)
     return 0

@@ -13,13 +13,15 @@ from gcso.methods.calibrators.open_world import OpenWorldCalibrator
 from gcso.methods.calibrators.open_world.embedding import Neighbourhoods
 from gcso.methods.checks import require_choice
 from gcso.methods.edge_scale import rescaled, typical_weight
-from gcso.methods.embedding import Scaling, standard_scaling
+from gcso.methods.embedding import Centring, Scaling, standard_scaling
 from gcso.methods.graph import Graph
 from gcso.methods.matrices import Dense, Matrix
 from gcso.methods.models.backbones import BACKBONES, TwoLayers, fit_two_layers
 from gcso.methods.models.gcn import GCN, GCNNetwork
 from gcso.methods.runtime import Device, predicting, resolve_device, seeded
 from gcso.methods.storage import Estimator, Part, on_device
+
+LEAST_SPREAD = 0.03  # of a structural feature; the leading ones have about 0.1 to 0.3
 
 
 class Outputs(NamedTuple):
@@ -44,9 +46,11 @@ class ModelInputs(Part):
     def fit(graph: Graph) -> "ModelInputs":
         structure = None if graph.has_features else Neighbourhoods.fit(graph)
         x = _features(graph, structure)
-        return ModelInputs(
-            structure, standard_scaling(x), x.shape[1], typical_weight(graph), graph.directed
-        )
+        scaling = standard_scaling(x)
+        if structure is not None:  # a small graph has fewer directions than there are columns
+            spread, mean = torch.std_mean(x.values, 0, correction=0)
+            scaling = Centring(mean, 1 / spread.clamp(min=LEAST_SPREAD))
+        return ModelInputs(structure, scaling, x.shape[1], typical_weight(graph), graph.directed)
 
     def transform(self, graph: Graph) -> Graph:
         x = _features(graph, self.structure)
@@ -146,7 +150,7 @@ class NodeClassifier(Estimator):
             network = _new_network(self.kind_, self.inputs_.width, self.num_classes_)
             network.load_state_dict(self.weights_)
             inputs = on_device(self.inputs_, device)
-            graph = Graph(data, device, assume_directed=inputs.directed)
+            graph = Graph.of(data, device, assume_directed=inputs.directed)
             return _logits(network, inputs.transform(graph))
 
     def fit_outputs(self, data: Any) -> Outputs:
@@ -158,14 +162,14 @@ class NodeClassifier(Estimator):
         require_choice(self.model, BACKBONES, "model")
         calibrator, device = self._new_calibrator(), resolve_device(self.device)
         with seeded(self.seed, device):
-            graph = Graph(data, device)
+            graph = Graph.of(data, device)
             graph.require("train", "val")
             inputs = ModelInputs.fit(graph)
             scaled = inputs.transform(graph)
             network = self._train(scaled)
             logits = _logits(network, scaled)
-        del graph, scaled  # the calibrator needs their memory
-        probs = calibrator.fit_predict_proba(logits, data)
+        del scaled  # the calibrator needs its memory
+        probs = calibrator.fit_predict_proba(logits, graph)
         self.kind_, self.inputs_, self.weights_ = self.model, inputs, dict(network.state_dict())
         self.calibrator_, self.num_classes_ = calibrator, logits.shape[1]
         return Outputs(logits, probs)

@@ -35,6 +35,13 @@ class Graph:
     device: torch.device
     assume_directed: bool | None = None
 
+    @staticmethod
+    def of(data: Any, device: torch.device, assume_directed: bool | None = None) -> "Graph":
+        """A view of `data`. Steps that are handed one view share its checks and its matrices."""
+        if not isinstance(data, Graph):
+            return Graph(data, device, assume_directed)
+        return data if data.device == device else Graph(data._data, device, data.assume_directed)
+
     def has(self, name: str) -> bool:
         """Whether the user's graph has this field."""
         return getattr(self._data, name, None) is not None

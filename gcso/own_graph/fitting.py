@@ -1,6 +1,7 @@
 """From a user's graph to probabilities, by a new fit."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import gcso
 from gcso.methods.calibrators.base import Calibrator, as_logits
 from gcso.methods.calibrators.open_world import OpenWorldCalibrator
 from gcso.methods.classifier import NodeClassifier
+from gcso.methods.graph import Graph
 from gcso.methods.metrics import Array, known_columns
 from gcso.methods.runtime import Device
 from gcso.own_graph.reading import UserGraph
@@ -38,6 +40,11 @@ class Arrays:
     y: Array
     train_mask: Array | None
     val_mask: Array
+
+    @cached_property
+    def view(self) -> Graph:
+        """Checked once, for every step that reads the graph."""
+        return Graph(self, torch.device("cpu"))
 
     @staticmethod
     def of(graph: UserGraph, directed: bool) -> "Arrays":
@@ -84,8 +91,8 @@ def fit_anew(
     """Calibrate the user's outputs if there are any, and else train a model first."""
     if graph.outputs is None:
         classifier = NodeClassifier(model, calibrator, seed, device)
-        return Fit(classifier, *classifier.fit_outputs(data), is_new=True)
-    probs = calibrator.set_params(input=graph.input).fit_predict_proba(graph.outputs, data)
+        return Fit(classifier, *classifier.fit_outputs(data.view), is_new=True)
+    probs = calibrator.set_params(input=graph.input).fit_predict_proba(graph.outputs, data.view)
     return Fit(calibrator, as_logits(graph.outputs, graph.input)[0], probs, is_new=True)
 
 

@@ -63,21 +63,21 @@ class Saved:
         """Their names; none if the file does not say, so that the tables must."""
         return self.tables.classes if self.tables else version_1.class_names(self.model)
 
-    def apply(self, graph: UserGraph, directed: bool, seed: int, device: Device) -> Fit:
+    def apply(self, graph: UserGraph, data: Arrays, seed: int, device: Device) -> Fit:
         """Score the graph, with no training."""
         model = with_settings(self.model, device=device)
         if version_1.trained_its_gcn(model) and graph.outputs is None:
-            return version_1.retrain_and_apply(model, graph, directed, seed, device)
+            return version_1.retrain_and_apply(model, graph, data.directed, seed, device)
         self._require_same_kind(graph)
 
         rows, positions = self._numbering(graph)
-        data = _renumbered(Arrays.of(graph, directed), rows, positions)
+        data = _renumbered(data, rows, positions)
         if isinstance(model, NodeClassifier):
-            logits = model.decision_function(data)
-            probs = with_settings(model.calibrator_, device=device).predict_proba(logits, data)
+            logits = model.decision_function(data.view)
+            probs = with_settings(model.calibrator_, device=device).predict_proba(logits, data.view)
         else:
             outputs = np.asarray(graph.outputs)[rows]
-            probs = model.set_params(input=graph.input).predict_proba(outputs, data)
+            probs = model.set_params(input=graph.input).predict_proba(outputs, data.view)
             logits, _ = as_logits(outputs, graph.input)
         if logits.shape[1] != len(graph.classes):
             raise ValueError(

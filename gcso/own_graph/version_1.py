@@ -6,11 +6,9 @@ fingerprint of its inputs in `origin_`, so such a GCN has to be trained again.
 
 from dataclasses import replace
 
-import torch
-
 from gcso.methods.calibrators.base import Calibrator
 from gcso.methods.embedding import standardise
-from gcso.methods.graph import Graph, fingerprint
+from gcso.methods.graph import fingerprint
 from gcso.methods.models.gcn import train_gcn
 from gcso.methods.runtime import Device
 from gcso.own_graph.fitting import Arrays, Fit
@@ -31,7 +29,7 @@ def retrain_and_apply(
 ) -> Fit:
     complete_split(graph, seed)
     data = Arrays.of(graph, directed)
-    view = Graph(data, torch.device("cpu"))
+    view = data.view
     x = standardise(view.x).dense()
     inputs = fingerprint(x, view.edge_index, view.adjacency.values, view.y, view.train)
     if vars(calibrator)["origin_"] != f"gcn {seed} {inputs}":

@@ -10,7 +10,6 @@ from gcso.display.progress import Steps
 from gcso.methods import storage
 from gcso.methods.calibrators.open_world import LABELS
 from gcso.methods.checks import require_at_least, require_choice
-from gcso.methods.graph import Graph
 from gcso.methods.models.backbones import BACKBONES
 from gcso.methods.review import groups
 from gcso.methods.review.inputs import require_error_rate
@@ -126,10 +125,11 @@ def calibrate(
             fit = fit_anew(graph, data, calibrator, model or "gcn", seed, device)
             tables: FittedTables | None = FittedTables.of(graph, reading.directed)
         else:
-            fit, tables = saved.apply(graph, reading.directed, seed, device), saved.tables
+            data = Arrays.of(graph, reading.directed)
+            fit, tables = saved.apply(graph, data, seed, device), saved.tables
 
         steps.next()
-        findings = _decide(graph, Arrays.of(graph, reading.directed), fit, filled, max_error, seed)
+        findings = _decide(graph, data, fit, filled, max_error, seed)
         result = Calibration(findings)
 
         steps.next()
@@ -191,11 +191,11 @@ def _decide(
 ) -> Findings:
     """Take in the reviewer's answers, accept what is safe, and group what is unknown."""
     order = sheet.drawing_order(graph.ids, seed)
-    review = Review.from_probabilities(fit.probs, data, len(graph.classes), seed, order)
+    review = Review.from_probabilities(fit.probs, data.view, len(graph.classes), seed, order)
     notes = sheet.tell(review, filled) if filled else []
     probs, acceptance = review.predict_proba(), review.assess(max_error)
     with seeded(seed, CPU):
-        view, points = Graph(data, CPU), review.coordinates_
+        view, points = data.view, review.coordinates_
         settled = acceptance.accepted.index_fill(0, view.labelled, True)
         group_of = groups.group_unknown_nodes(probs, points, settled)
         described = groups.describe(group_of, probs, points, view)

@@ -64,7 +64,7 @@ class Calibrator(Estimator):
                 undirected as the fitted graph was.
         """
         self._require_fitted()
-        graph = Graph(data, self._device(), assume_directed=self.directed_)
+        graph = Graph.of(data, self._device(), assume_directed=self.directed_)
         z, _ = self._read(logits, graph, self.floor_)
         if z.shape[1] != self.num_classes_:
             raise ValueError(f"Fitted on {self.num_classes_} classes, but given {z.shape[1]}.")
@@ -82,7 +82,7 @@ class Calibrator(Estimator):
         return self.predict_proba(logits, data) if probs is None else _like(logits, probs)
 
     def _read_and_fit(self, logits: Any, data: Any) -> Tensor | None:
-        graph = Graph(data, self._device())
+        graph = Graph.of(data, self._device())
         with seeded(self.seed, graph.device):
             z, floor = self._read(logits, graph, floor=None)
             graph.require("val")

@@ -11,7 +11,7 @@ from gcso.methods.calibrators.neural import NeuralCalibrator
 from gcso.methods.graph import Graph, normalise
 from gcso.methods.matrices import Dense
 from gcso.methods.models.gcn import Field, Layers
-from gcso.methods.models.training import adam, descend, dropout, train, uniform
+from gcso.methods.models.training import Adam, descend, dropout, train, uniform
 
 # The authors' settings.
 HIDDEN, DROPOUT, LR, PATIENCE = 16, 0.5, 0.01, 100
@@ -78,7 +78,7 @@ class CaGCN(NeuralCalibrator[Scales]):
 
     def _fit(self, z: Tensor, graph: Graph) -> None:
         scales = Scales(classes=z.shape[1]).to(graph.device)
-        optimiser = adam(scales.parameters(), LR, self.weight_decay)
+        optimiser = Adam(scales.parameters(), LR, self.weight_decay)
         layers = Field(graph, graph.val, Dense(z)).layers(normalise(graph.adjacency).values)
         z_val, y_val = z[graph.val], graph.y[graph.val]
 

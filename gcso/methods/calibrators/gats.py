@@ -11,7 +11,7 @@ from gcso.methods.calibrators.neural import NeuralCalibrator
 from gcso.methods.checks import require_at_least
 from gcso.methods.graph import Graph, fingerprint
 from gcso.methods.matrices import Pattern, Sparse, entrywise_dot
-from gcso.methods.models.training import adam, descend, glorot, train
+from gcso.methods.models.training import Adam, descend, glorot, train
 
 LR, PATIENCE, LEAKY_SLOPE = 0.01, 100, 0.2  # the authors' settings
 LEAST_TEMPERATURE = 1e-3  # T ≤ 0 would flip predictions
@@ -110,7 +110,7 @@ class GATS(NeuralCalibrator[Temperatures]):
         require_at_least(1, heads=self.heads)
         graph.require("train")
         temperatures = Temperatures(z.shape[1], self.heads).to(graph.device)
-        optimiser = adam(temperatures.parameters(), LR, self.weight_decay)
+        optimiser = Adam(temperatures.parameters(), LR, self.weight_decay)
         near_val = Neighbourhoods.of(graph.val, z, graph, graph.train)
         near_train = Neighbourhoods.of(graph.train, z, graph, graph.train)
 

@@ -12,7 +12,7 @@ from gcso.methods.checks import require_at_least, require_choice
 from gcso.methods.graph import Graph, normalise
 from gcso.methods.matrices import Chain, Matrix, matmul
 from gcso.methods.models.gcn import Field
-from gcso.methods.models.training import adam, descend, dropout, glorot, train, uniform
+from gcso.methods.models.training import Adam, descend, dropout, glorot, train, uniform
 
 # What each expert reads: one of the non-empty subsets of the three sources.
 EXPERT_SOURCES = (
@@ -205,7 +205,7 @@ class GETS(NeuralCalibrator[Mixture]):
         self.widths_ = widths._asdict()
         self.scale_per_class_ = len(y[val].unique()) == z.shape[1]
         mixture = Mixture(widths, self.dropout).to(graph.device)
-        optimiser = adam(mixture.parameters(), self.lr, self.weight_decay)
+        optimiser = Adam(mixture.parameters(), self.lr, self.weight_decay)
         on_val, on_train = mixture.inputs(val, z, graph), mixture.inputs(graph.train, z, graph)
         z_train, x_train = z[graph.train], graph.x.take(graph.train)
 

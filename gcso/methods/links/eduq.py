@@ -13,7 +13,7 @@ from gcso.methods.links.negatives import NonEdges
 from gcso.methods.links.network import DECODERS, VARIANTS, Network, name_in_format_1
 from gcso.methods.links.pairs import LinkGraph
 from gcso.methods.links.reconstruction import ReconstructionLoss, without_rows
-from gcso.methods.models.training import adam, train
+from gcso.methods.models.training import Adam, train
 from gcso.methods.runtime import Device, predicting, resolve_device, seeded
 from gcso.methods.storage import Estimator
 
@@ -160,7 +160,7 @@ class EdgeDeltaUQ(Estimator):
         network.reset_parameters()
         side_task = ReconstructionLoss(features, self.hidden[-1])
         learned = list(torch.nn.ModuleList([network, side_task]).to(graph.device).parameters())
-        optimiser = adam(learned, self.lr)
+        optimiser = Adam(learned, self.lr)
 
         links = graph.links
         non_edges = NonEdges(torch.cat([graph.edge_index, links], 1), graph.node_type)

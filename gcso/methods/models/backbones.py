@@ -13,7 +13,7 @@ from gcso.methods.embedding import unit_rows
 from gcso.methods.graph import Graph
 from gcso.methods.matrices import Matrix, Sparse
 from gcso.methods.models.gcn import GCN, GCNNetwork, train_gcn
-from gcso.methods.models.training import adam, descend, dropout, glorot, train
+from gcso.methods.models.training import Adam, descend, dropout, glorot, train
 from gcso.methods.pyg import new_data
 from gcso.methods.runtime import Device, resolve_device, seeded
 
@@ -87,7 +87,7 @@ def fit_two_layers(graph: Graph, x: Matrix, kind: str, epochs: int = 600) -> Two
     graph.require("train", "val")
     edges = _plain_edges(graph.adjacency)
     model = TwoLayers(kind, x.shape[1], graph.num_classes).to(graph.device)
-    optimiser = adam(model.parameters(), LR, WEIGHT_DECAY)
+    optimiser = Adam(model.parameters(), LR, WEIGHT_DECAY)
     on_train, on_val = Field.of(graph.train, x, edges), Field.of(graph.val, x, edges)
 
     def loss(field: Field, nodes: Tensor, training: bool) -> Tensor:

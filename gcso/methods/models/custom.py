@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from gcso.methods.checks import require_no_softmax
 from gcso.methods.graph import Graph
 from gcso.methods.models.gcn import LR, PATIENCE, VALIDATE_EVERY, WEIGHT_DECAY
-from gcso.methods.models.training import adam, descend, train
+from gcso.methods.models.training import Adam, descend, train
 from gcso.methods.pyg import new_data
 from gcso.methods.runtime import seeded
 
@@ -76,7 +76,7 @@ class CustomBackbone:
         """Train on these edge weights, and return the validation nodes' logits."""
         graph, model = self.graph, self.model
         model.load_state_dict(self.start)
-        optimiser = adam([p for p in model.parameters() if p.requires_grad], LR, WEIGHT_DECAY)
+        optimiser = Adam([p for p in model.parameters() if p.requires_grad], LR, WEIGHT_DECAY)
 
         def loss(nodes: Tensor, training: bool) -> Tensor:
             model.train(training)

@@ -18,7 +18,7 @@ from torch.nn import functional as F
 
 from gcso.methods.graph import Graph, inverse_root_degree, normalise
 from gcso.methods.matrices import Chain, Dense, Hop, Matrix, Sparse, dense_pays, fastest
-from gcso.methods.models.training import adam, dropout, survivors, train, uniform
+from gcso.methods.models.training import Adam, dropout, survivors, train, uniform
 from gcso.methods.runtime import Device, resolve_device, seeded
 
 # The paper's settings.
@@ -212,7 +212,7 @@ class GCN:
         on_train, on_val = self.train_field.layers(a_hat), self.val_field.layers(a_hat)
         self.network = copy.deepcopy(self.start).to(graph.device)
         p = self.params
-        optimiser, y_val = adam(p.values(), self.lr, self.weight_decay), graph.y[graph.val]
+        optimiser, y_val = Adam(p.values(), self.lr, self.weight_decay), graph.y[graph.val]
 
         def step() -> None:
             for name, grad in gradients(p, on_train, self.onehot, self.dropout, self.gamma).items():

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from gcso.methods.embedding import row_normalised
 from gcso.methods.graph import Graph, normalise
-from gcso.methods.models.training import adam, descend, dropout, glorot, train
+from gcso.methods.models.training import Adam, descend, dropout, glorot, train
 from gcso.methods.runtime import Device, isolated, resolve_device, seeded
 
 # The authors' settings.
@@ -88,7 +88,7 @@ class Network(nn.Module):
 
     def fit(self, loss: Loss, decay: float, epochs: int, patience: int | None) -> None:
         """Minimise the loss, with L2 decay on the first layer. With no patience, run all epochs."""
-        optimiser = adam(self.parameters(), LR)
+        optimiser = Adam(self.parameters(), LR)
 
         def step() -> None:
             penalty = decay / 2 * self.w1.square().sum()

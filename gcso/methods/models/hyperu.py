@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from gcso.methods.graph import Graph, normalise
 from gcso.methods.matrices import Hop, Matrix, Sparse, matmul
-from gcso.methods.models.training import adam, descend, train, uniform
+from gcso.methods.models.training import Adam, descend, train, uniform
 from gcso.methods.runtime import Device, resolve_device, seeded
 
 # The authors' settings.
@@ -118,8 +118,8 @@ class HyperU:
         self.lam = ((start.to(device) - self.low) / self.span).logit()
         self.network = Network(graph.x.shape[1], graph.num_classes).to(device)
         self.sampler = Sampler().to(device)
-        self.optimiser = adam(self.network.parameters(), lr)
-        self.hyper_optimiser = adam(self.sampler.parameters(), HYPER_LR)
+        self.optimiser = Adam(self.network.parameters(), lr)
+        self.hyper_optimiser = Adam(self.sampler.parameters(), HYPER_LR)
         self.on_train, self.on_val = (DeepField.of(n, graph) for n in (graph.train, graph.val))
 
     def hyperparameters(self, lam: Tensor) -> Hyperparameters:

@@ -13,7 +13,7 @@ from gcso.methods.embedding import row_normalised
 from gcso.methods.graph import Graph
 from gcso.methods.matrices import Matrix, Pattern, Sparse, matmul
 from gcso.methods.models.training import (
-    adam,
+    Adam,
     descend,
     dropout,
     entropy,
@@ -153,7 +153,7 @@ def oodgat(
     with seeded(seed, graph.device):
         network = Network(x.shape[1], graph.num_classes).to(graph.device)
         weights = list(network.parameters())
-        optimiser = adam(weights, LR)
+        optimiser = Adam(weights, LR)
         train(step, validate, weights, epochs=epochs, patience=PATIENCE, every=CHECK_EVERY)
     with torch.no_grad():
         logits, scores = network.eval()(x, copies)

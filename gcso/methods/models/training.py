@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam as adam_step
 
 from gcso.methods.checks import require_at_least
 from gcso.methods.runtime import Captured
@@ -77,18 +78,40 @@ def _copy(tensors: list[Tensor], into: list[Tensor]) -> None:
         destination.copy_(tensor)
 
 
-def adam(params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> torch.optim.Adam:
-    """torch's Adam in its fused form, which a CUDA graph can capture."""
-    params = list(params)
-    return torch.optim.Adam(
-        params, lr, weight_decay=weight_decay, fused=True, capturable=params[0].is_cuda
-    )
+class Adam:
+    """torch's fused Adam with its default settings, in a form that a CUDA graph can capture.
+
+    It calls the function behind `torch.optim.Adam`, and so gives the same numbers. The class
+    itself imports torch's compiler, which takes about as long as importing torch.
+    """
+
+    def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
+        self.params, self.lr, self.weight_decay = list(params), lr, weight_decay
+        self.means = [torch.zeros_like(param) for param in self.params]
+        self.squares = [torch.zeros_like(param) for param in self.params]
+        self.steps = [param.new_zeros((), dtype=torch.float32) for param in self.params]
+
+    def zero_grad(self) -> None:
+        for param in self.params:
+            param.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Move each parameter that has a gradient."""
+        rows = zip(self.params, self.means, self.squares, self.steps, strict=True)
+        moving = [(param, param.grad, *state) for param, *state in rows if param.grad is not None]
+        params, grads, means, squares, steps = map(list, zip(*moving, strict=True))
+        adam_step(
+            params, grads, means, squares, [], steps,
+            lr=self.lr, weight_decay=self.weight_decay, beta1=0.9, beta2=0.999, eps=1e-8,
+            amsgrad=False, maximize=False, fused=True, capturable=params[0].is_cuda,
+        )  # fmt: skip
 
 
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+def descend(optimiser: Adam, loss: Tensor) -> None:
     """One step on `loss`. Only the optimiser's own parameters get a gradient."""
     optimiser.zero_grad()
-    loss.backward(inputs=[param for group in optimiser.param_groups for param in group["params"]])
+    loss.backward(inputs=optimiser.params)
     optimiser.step()
 
 

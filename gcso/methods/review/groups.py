@@ -95,7 +95,7 @@ def describe_groups(groups: Any, probs: Any, data: Any, seed: int = 0) -> list[G
 
 
 def _read(probs: Any, data: Any) -> tuple[Tensor, Graph]:
-    graph, classes = Graph(data, CPU), as_tensor(probs).shape[-1] - 1
+    graph, classes = Graph.of(data, CPU), as_tensor(probs).shape[-1] - 1
     if classes < 2 or (graph.has("y") and graph.y.max() >= classes):
         raise ValueError(
             'probs needs a last column for "no known class", after one for each known class. '

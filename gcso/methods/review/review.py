@@ -74,7 +74,7 @@ class Review(Saveable):
     def _start(self, probs: Any, data: Any, classes: int, seed: int, order: Any) -> None:
         require_at_least(0, seed=seed)
         with seeded(seed, CPU):
-            graph = Graph(data, CPU)
+            graph = Graph.of(data, CPU)
             self.probs_ = open_probabilities(probs, graph.num_nodes, classes)
             order = torch.randperm(graph.num_nodes) if order is None else as_whole(order, "order")
             if not torch.equal(order.sort().values, torch.arange(graph.num_nodes)):

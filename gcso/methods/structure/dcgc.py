@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from gcso.methods.graph import Graph
 from gcso.methods.matrices import Sparse, pair_sums
 from gcso.methods.models.gcn import GCN, Field
-from gcso.methods.models.training import adam, descend, dropout, train, uniform
+from gcso.methods.models.training import Adam, descend, dropout, train, uniform
 from gcso.methods.runtime import Device, resolve_device, seeded
 
 # The settings of the authors' code.
@@ -97,7 +97,7 @@ def _decisive_weights(backbone: GCN, epochs: int) -> Tensor:
     """A ⊙ d, with d fitted on the train nodes and stopped on the validation nodes."""
     graph = backbone.graph
     decisive = Decisive(graph, backbone.logits(graph.adjacency.values)).to(graph.device)
-    optimiser = adam(decisive.parameters(), LR, WEIGHT_DECAY)
+    optimiser = Adam(decisive.parameters(), LR, WEIGHT_DECAY)
     train_loss = _nll(backbone, decisive, graph.train, training=True)
     train(
         lambda: descend(optimiser, train_loss()),

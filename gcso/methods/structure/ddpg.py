@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gcso.methods.models.training import adam, descend
+from gcso.methods.models.training import Adam, descend
 from gcso.methods.structure.learning import Target, Transitions, bellman_target
 from gcso.methods.structure.states import StateLayer, States
 
@@ -76,8 +76,8 @@ class DDPG:
     def __init__(self, features: int, device: torch.device, discount: float = 0.9) -> None:
         self.actor, self.critic = Actor(features).to(device).eval(), Critic(features).to(device)
         self.slow_actor, self.slow_critic = Target(self.actor), Target(self.critic)
-        self.actor_optimiser = adam(self.actor.parameters(), LR)
-        self.critic_optimiser = adam(self.critic.parameters(), LR, CRITIC_WEIGHT_DECAY)
+        self.actor_optimiser = Adam(self.actor.parameters(), LR)
+        self.critic_optimiser = Adam(self.critic.parameters(), LR, CRITIC_WEIGHT_DECAY)
         self.discount = discount
 
     @torch.no_grad()

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from gcso.methods.graph import Graph
 from gcso.methods.models.gcn import GCN
-from gcso.methods.models.training import adam, descend
+from gcso.methods.models.training import Adam, descend
 from gcso.methods.runtime import Device, resolve_device, seeded
 from gcso.methods.structure.learning import CAPACITY, Replay, Target, Transitions, bellman_target
 from gcso.methods.structure.states import StateLayer, States, over_edges
@@ -45,7 +45,7 @@ class QLearner:
 
     def __init__(self, features: int, device: torch.device) -> None:
         self.q = QNetwork(features).to(device)
-        self.slow_q, self.optimiser = Target(self.q), adam(self.q.parameters(), LR)
+        self.slow_q, self.optimiser = Target(self.q), Adam(self.q.parameters(), LR)
         self.steps = 0
 
     @torch.no_grad()

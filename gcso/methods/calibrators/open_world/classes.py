@@ -55,21 +55,45 @@ class KnownClasses(Part):
         ridge, held_out = Ridge.fit(embedded[labels.nodes], labels)
         ridge_temperature = fit_temperature(held_out, labels.y)
         evidence = ridge.transform(embedded).index_put_((labels.nodes,), held_out)
-        columns = stack_columns(z / temperature, evidence / ridge_temperature, graph)
+        terms = Terms.of(z / temperature, evidence / ridge_temperature, graph)
         weights, bias = torch.eye(len(PRIOR_MEAN))[0], torch.zeros(labels.num_classes)
-        validation = Validation(labels.val, columns[labels.val], labels.val_y, use_evidence)
+        columns = torch.stack([term[labels.val] for term in terms], 2)
+        validation = Validation(labels.val, columns, labels.val_y, use_evidence)
         if use_evidence:
             weights, bias = combine(validation.columns, validation.y)
         part = KnownClasses(temperature, ridge, ridge_temperature, weights, bias)
-        return part, columns @ weights + bias, validation
+        return part, terms.logits(weights, bias), validation
 
-    def transform(self, z: Tensor, embedded: Tensor, graph: Graph) -> Tensor:
-        evidence = self.ridge.transform(embedded) / self.ridge_temperature
-        return stack_columns(z / self.temperature, evidence, graph) @ self.weights + self.bias
+    def transform(self, z: Tensor, evidence: Tensor, graph: Graph) -> Tensor:
+        """The logits, from the model's own and from the scores of `ridge`."""
+        terms = Terms.of(z / self.temperature, evidence / self.ridge_temperature, graph)
+        return terms.logits(self.weights, self.bias)
+
+
+class Terms(NamedTuple):
+    """What the weights w multiply, each of shape (nodes, K)."""
+
+    model: Tensor
+    evidence: Tensor
+    near: Tensor
+    far: Tensor
+
+    @staticmethod
+    def of(z: Tensor, evidence: Tensor, graph: Graph) -> "Terms":
+        z, mean = z - z.mean(1, keepdim=True), graph.neighbour_mean
+        near = mean @ z
+        far = mean @ (mean @ near)
+        return Terms(z, evidence, near.sub_(z), far.sub_(z))
+
+    def logits(self, weights: Tensor, bias: Tensor) -> Tensor:
+        total = bias.expand_as(self.model).clone()
+        for term, weight in zip(self, weights.tolist(), strict=True):
+            total.add_(term, alpha=weight)
+        return total
 
 
 class Validation(NamedTuple):
-    """The validation nodes, their `stack_columns` and their classes."""
+    """The validation nodes, their `Terms` as (nodes, K, 4) columns, and their classes."""
 
     nodes: Tensor
     columns: Tensor
@@ -90,13 +114,6 @@ class Validation(NamedTuple):
                 temperature = fit_temperature(others[0][..., 0], others[1])
                 logits[held_out] = columns[held_out][..., 0] / temperature
         return self.nodes[chosen], logits.double().softmax(1)
-
-
-def stack_columns(z: Tensor, evidence: Tensor, graph: Graph) -> Tensor:
-    """(nodes, K, 4): the four terms that the weights w multiply."""
-    z, mean = z - z.mean(1, keepdim=True), graph.neighbour_mean
-    near = mean @ z
-    return torch.stack([z, evidence, near - z, mean @ (mean @ near) - z], 2)
 
 
 def combine(columns: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

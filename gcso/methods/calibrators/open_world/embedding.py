@@ -48,6 +48,11 @@ def smooth(values: Tensor, graph: Graph) -> Tensor:
     return smoothed
 
 
+def _unit_length(rows: Tensor) -> Tensor:
+    """In place, since on a large graph each copy is a gigabyte."""
+    return F.normalize(rows, out=rows)
+
+
 @dataclass(eq=False)
 class Projection(Part):
     """From rows of any kind to directions among their principal components."""
@@ -69,7 +74,7 @@ class Projection(Part):
         components = self.components
         if new := x.shape[1] - self.columns:
             components = replace(components, axes=F.pad(components.axes, (0, 0, 0, new)))
-        return F.normalize(components.transform(unit_rows(x, self.scaling)))
+        return _unit_length(components.transform(unit_rows(x, self.scaling)))
 
 
 @dataclass(eq=False)
@@ -93,7 +98,7 @@ class Neighbourhoods(Part):
     def transform(self, graph: Graph) -> Tensor:
         self._require_same_nodes(graph)
         lists = self.projection.transform(rescaled(graph, self.weight_unit))
-        return F.normalize(smooth(lists, graph))
+        return _unit_length(smooth(lists, graph))
 
     def _require_same_nodes(self, graph: Graph) -> None:
         if graph.num_nodes < self.projection.columns:
@@ -161,8 +166,8 @@ def _views(
     views = {}
     if features:
         own = features.transform(graph.x)
-        views["smoothed"] = F.normalize(smooth(own, graph)) if links else own
-        views["own"] = own[:, :NARROW_WIDTH]
+        views["smoothed"] = _unit_length(smooth(own, graph)) if links else own
+        views["own"] = own = own[:, :NARROW_WIDTH].contiguous()  # which frees the other columns
     if links:
         views["links"] = links.transform(graph)
     return views

@@ -22,6 +22,7 @@ from gcso.methods.storage import Part
 
 CLUSTER_WEIGHT = 0.7  # the memberships get half of the coordinates' variance
 SHRINKAGE = 0.03  # of the total variance, added to Σ, so that about 30 directions count in full
+BLOCK = 2**15  # nodes at a time, so that a large graph's coordinates are never copied whole
 BALANCE_STEPS = 8  # of Gauss-Newton, which has converged by then
 BALANCE_PENALTY = 2.0  # holds π near the classes' shares of the labels where scores say little
 
@@ -48,12 +49,16 @@ class Familiarity(Part):
         centre = memberships.mean(0)
         clusters = memberships - centre
         weight = CLUSTER_WEIGHT * embedded.norm() / clusters.norm().clamp(min=1e-6)
-        phi = torch.cat([embedded, clusters.mul_(weight)], 1)
-        covariance = matmul(phi.T, phi).double() / len(phi)
+        clusters *= weight
+        blocks = zip(embedded.split(BLOCK), clusters.split(BLOCK), strict=True)
+        phis = (torch.cat(block, 1) for block in blocks)
+        covariance = torch.stack([matmul(phi.T, phi) for phi in phis]).double().sum(0) / len(
+            embedded
+        )
         ridge = (SHRINKAGE * covariance.trace() + 1e-12) * torch.eye(len(covariance))
         precision = torch.linalg.inv(covariance + ridge).float()
 
-        phi = phi[labels.nodes]
+        phi = torch.cat([embedded[labels.nodes], clusters[labels.nodes]], 1)
         axes = precision @ labels.class_means(phi).T
         held_out = phi @ axes
         own_part = (matmul(phi, precision) * phi).sum(1, keepdim=True)

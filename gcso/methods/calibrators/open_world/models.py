@@ -15,8 +15,10 @@ from gcso.methods.storage import Part
 
 def with_unknown(logits: Tensor, unknown: Tensor) -> Tensor:
     """(nodes, K + 1): P(class k) = P(known) · P(class k | known), then P(unknown)."""
-    unknown = unknown.double()[:, None]
-    return torch.cat([(1 - unknown) * logits.double().softmax(1), unknown], 1)
+    probs = torch.empty(len(logits), logits.shape[1] + 1, dtype=torch.float64)
+    probs[:, :-1], probs[:, -1] = logits.softmax(1, dtype=torch.float64), unknown
+    probs[:, :-1] *= 1 - probs[:, -1:]
+    return probs
 
 
 @dataclass(eq=False)
@@ -48,5 +50,6 @@ class ClosedWorld(Part):
     classes: KnownClasses
 
     def predict(self, z: Tensor, graph: Graph) -> Tensor:
-        logits = self.classes.transform(z, self.embedding.transform(graph).all, graph)
+        evidence = self.classes.ridge.transform(self.embedding.transform(graph).all)
+        logits = self.classes.transform(z, evidence, graph)
         return with_unknown(logits, torch.zeros(len(z)))

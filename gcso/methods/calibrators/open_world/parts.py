@@ -96,14 +96,15 @@ def _read(
     familiarity: Familiarity,
     share: Share,
 ) -> tuple[Tensor, Readings]:
-    logits = classes.transform(z, embedded.all, graph)
+    evidence = classes.ridge.transform(embedded.all)
+    logits = classes.transform(z, evidence, graph)
     scores = familiarity.transform(embedded.all, memberships)
     return logits, Readings(
         embedded=embedded,
         memberships=memberships,
         model=z / classes.temperature,
         probs=logits.softmax(1),
-        evidence=classes.ridge.transform(embedded.all),
+        evidence=evidence,
         familiarity=scores,
         unfamiliar=share.transform(scores.overall),
         some=share.some,

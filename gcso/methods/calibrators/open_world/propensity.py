@@ -13,7 +13,7 @@ from gcso.methods.graph import Graph
 # The steps that are tried, in standard deviations of ln ln degree. Slopes run from a preference
 # for quiet nodes, through none, to a hard threshold.
 SLOPES = (-2, -1, -0.5, 0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 8, 16)
-MIDPOINTS = torch.linspace(-3, 2, 26, dtype=torch.float32)
+MIDPOINTS = torch.linspace(-3, 2, 26, dtype=torch.float32, device="cpu")
 LEAST_CHANCE = 0.005  # one label beyond a threshold must not rule that threshold out
 COST_OF_A_STEP = 3.0  # in nats: what two free parameters gain by luck, one time in twenty
 

@@ -20,10 +20,12 @@ from gcso.methods.calibrators.open_world.labels import Labels
 from gcso.methods.calibrators.open_world.propensity import log_likelihood
 from gcso.methods.storage import Part
 
-LEVELS = torch.linspace(-4, 4, 81, dtype=torch.float32)  # of the standardised score
-SHARES = torch.arange(0.005, 0.97, 0.02, dtype=torch.float32)  # unfamiliar, under each curve
+LEVELS = torch.linspace(-4, 4, 81, dtype=torch.float32, device="cpu")  # of the standardised score
+SHARES = torch.arange(
+    0.005, 0.97, 0.02, dtype=torch.float32, device="cpu"
+)  # unfamiliar, under each curve
 # A curve's slope is 2 to one of these powers, times the separation of the known classes.
-STEEPNESS = torch.linspace(-1, 2, 8, dtype=torch.float32)
+STEEPNESS = torch.linspace(-1, 2, 8, dtype=torch.float32, device="cpu")
 LEAST_FAMILIAR = 0.002  # one wrong label must not rule a curve out
 BISECTIONS, FARTHEST_MIDPOINT = 14, 20.0  # which place a curve to within 0.003
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from gcso.methods.calibrators.open_world.classes import stack_columns
+from gcso.methods.calibrators.open_world.classes import Terms
 from gcso.methods.calibrators.open_world.models import with_unknown
 from gcso.methods.graph import Graph, fingerprint
 from gcso.methods.matrices import Sparse
@@ -33,8 +33,8 @@ class StoredAnswers(Part):
                 "edges or features differ. It was saved by gcso 0.1.0, and serves only that graph. "
                 "Fit it again."
             )
-        columns = stack_columns(z / self.temperature, self.evidence, graph)
-        return with_unknown(columns @ self.weights + self.bias, 1 - self.known.double())
+        terms = Terms.of(z / self.temperature, self.evidence, graph)
+        return with_unknown(terms.logits(self.weights, self.bias), 1 - self.known.double())
 
 
 def _identity(graph: Graph) -> str:
