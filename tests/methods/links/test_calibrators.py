@@ -9,7 +9,7 @@ from gcso.methods import metrics
 from gcso.methods.links import extra_pairs
 from gcso.methods.links.evidence import PairEvidence
 from gcso.methods.links.pairs import LinkGraph, among
-from tests.methods.links.graphs import CPU, ring
+from tests.methods.links.graphs import CPU, groups, ring
 
 
 def test_platt_scaling_equals_scikit_learn(parts):
@@ -118,3 +118,17 @@ def test_mistakes_are_named(parts):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_test_links_among_the_drawn_pairs_do_not_lower_the_probabilities():
+    _, val, test = gcso.split_links(groups(), negatives=5, test_negatives=0)
+    every, links = torch.triu_indices(300, 300, 1), test.edge_label_index
+    known = torch.cat([val.edge_index, val.edge_label_index[:, val.edge_label == 1]], 1)
+    test.edge_label_index = pairs = every[:, ~among(every, known, 300)]
+    probs = (
+        gcso.LinkCalibrator()
+        .fit(None, val)
+        .predict_proba(None, test, links.shape[1] / pairs.shape[1])
+    )
+    within = pairs[0] // 10 == pairs[1] // 10
+    assert float(probs[within].sum()) == pytest.approx(links.shape[1], rel=0.25)

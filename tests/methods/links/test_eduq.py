@@ -13,7 +13,7 @@ from gcso.methods.links.pairs import LinkGraph
 from gcso.methods.links.reconstruction import ReconstructionLoss
 from gcso.methods.matrices import Dense
 from tests.graphs import communities
-from tests.methods.links.graphs import CPU
+from tests.methods.links.graphs import CPU, ratings
 
 
 @pytest.mark.parametrize(
@@ -135,3 +135,15 @@ def test_mistakes_are_named(parts):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_training_draws_its_negatives_between_users_and_items(monkeypatch):
+    drawn, sample = [], NonEdges.sample
+
+    def recording(self, count):
+        drawn.append(sample(self, count))
+        return drawn[-1]
+
+    monkeypatch.setattr(NonEdges, "sample", recording)
+    gcso.EdgeDeltaUQ(epochs=2, device="cpu").fit(*gcso.split_links(ratings())[:2])
+    assert ((torch.cat(drawn, 1) >= 150).sum(0) == 1).all()

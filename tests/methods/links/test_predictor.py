@@ -76,3 +76,11 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             LinkPredictor(**settings).fit(data)
+
+
+def test_links_that_the_short_list_misses_are_not_credited_to_it():
+    data = ring(1000)
+    data.edge_index = torch.randint(1000, (2, 6000), generator=torch.Generator().manual_seed(0))
+    predictor = LinkPredictor(epochs=5)
+    forecast = float(predictor.fit_propose(data).probability.mean())
+    assert forecast == pytest.approx(predictor.prevalence_, rel=0.6)  # it is all noise

@@ -58,3 +58,11 @@ def test_noise_between_users_and_items_cannot_be_predicted(declared):
     calibrator = gcso.LinkCalibrator().fit(model.decision_function(val), val)
     probs = calibrator.predict_proba(model.decision_function(test), test)
     assert metrics.auroc(probs, test.edge_label) == pytest.approx(0.5, abs=0.07)
+
+
+def test_an_edge_listed_both_ways_keeps_its_larger_weight():
+    data = ring(30)
+    data.edge_index = torch.cat([data.edge_index, data.edge_index.flip(0)], 1)
+    data.edge_weight = 1.0 + data.edge_index[0]
+    train = gcso.split_links(data, 0.1, 0.1)[0]
+    assert torch.equal(train.edge_weight, 1.0 + train.edge_index.amax(0))
