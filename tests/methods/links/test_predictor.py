@@ -33,13 +33,12 @@ def test_the_check_counts_the_hidden_links(fitted):
     assert predictor.auroc_ > 0.98
 
 
-def test_each_node_gets_its_five_best_and_a_saved_predictor_the_same(fitted, tmp_path, monkeypatch):
+def test_each_node_gets_its_five_best_and_a_saved_predictor_the_same(fitted, tmp_path):
     predictor, proposed, graph, truth = fitted
     assert proposed.pairs.flatten().bincount().min() >= 5 and len(proposed.spread) <= 5 * 600
     assert (proposed.log_odds.diff() <= 0).all() and among(
         truth, proposed.pairs, 600
     ).float().mean() > 0.9
-    monkeypatch.setattr(gcso, "LinkPredictor", LinkPredictor, raising=False)
     predictor.save(tmp_path / "saved")
     torch.testing.assert_close(gcso.load(tmp_path / "saved").propose(graph), proposed)
 

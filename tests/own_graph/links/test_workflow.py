@@ -22,7 +22,6 @@ NODES = 400
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(gcso, "LinkPredictor", LinkPredictor, raising=False)
     monkeypatch.setattr(workflow, "LinkPredictor", partial(LinkPredictor, epochs=5))
     monkeypatch.setattr(extra_pairs, "ENOUGH_NON_LINKS", 3000)
 
