@@ -1,25 +1,67 @@
-"""python -m benchmarks [SECTION ...]: print each table, and put it into docs/performance.md."""
+"""python -m benchmarks [SECTION ...]: print each table, and put it into its page of the manual."""
 
 import argparse
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 import torch
 
-from benchmarks import growth, scale, speed
+from benchmarks import (
+    commands,
+    files,
+    growth,
+    links,
+    readers,
+    review,
+    scale,
+    shortcuts,
+    speed,
+    threads,
+    tricks,
+)
 from gcso.files import replace_block
 from gcso.methods.checks import require_choice
 
-SECTIONS = {
+TIMINGS: dict[str, Callable[..., speed.Rows]] = {
     "training": speed.training,
     "gcso": speed.whole_run,
     "links": speed.links,
+    "start-up": commands.start_up,
+    "end-to-end": commands.end_to_end,
+    "loop": commands.loop,
+    "files": files.formats,
+    "links-command": links.command,
+    "hubs": links.hubs,
+    "threads": threads.ratios,
     "scale": scale.methods,
     "calibrate": scale.calibrate,
-    "growth": growth.growth,
+    "shortcuts": shortcuts.gains,
+    "tricks": tricks.gains,
+    "link-tricks": links.tricks,
+    "readers": readers.planetoid,
     "gpu": speed.gpu,
 }
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+# These hold no times, so a busy machine does them no harm.
+SCORES: dict[str, Callable[..., speed.Rows]] = {
+    "growth": growth.growth,
+    "correction": review.correction,
+    "acceptance": review.acceptance,
+    "groups": review.groups,
+}
+SECTIONS = TIMINGS | SCORES
+MANUAL = Path(__file__).parents[1] / "docs"
+BUSY_CORES = 0.3  # more other work than this slows a two-thread baseline many times over
+
+
+def page_of(section: str) -> Path:
+    return next(p for p in MANUAL.glob("*.md") if f"<!-- {section} -->" in p.read_text("utf-8"))
+
+
+def rows_of(section: str, datasets: list[str]) -> speed.Rows:
+    table = SECTIONS[section]
+    return table(datasets) if "datasets" in inspect.signature(table).parameters else table()
 
 
 def main() -> None:
@@ -32,17 +74,18 @@ def main() -> None:
     ]
     for section in sections:
         require_choice(section, SECTIONS, "section")
-    if (busy := sum(psutil.cpu_percent(2, percpu=True)) / 100) > 0.3:
+    busy = sum(psutil.cpu_percent(2, percpu=True)) / 100
+    if busy > BUSY_CORES and TIMINGS.keys() & sections:
         parser.exit(1, f"Other work keeps {busy:.1f} cores busy, which would skew the ratios.\n")
     for section in sections:
         lines: list[str] = []
-        for row in SECTIONS[section](arguments.datasets or speed.SEVEN):
+        for row in rows_of(section, arguments.datasets or speed.SEVEN):
             rule = "" if lines else "\n|---|" + "--:|" * (len(row) - 1)
             lines.append(f"| {' | '.join(row)} |{rule}")
             print(lines[-1], flush=True)
         print()
         if not arguments.datasets:
-            replace_block(PAGE, section, "\n".join([*lines, ""]))
+            replace_block(page_of(section), section, "\n".join([*lines, ""]))
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def python(*arguments: object) -> float:
     return timed(lambda: subprocess.run(command, check=True, capture_output=True))[0]
 
 
-def start_up(datasets: list[str]) -> Rows:
+def start_up() -> Rows:
     yield ["", "`gcso calibrate`, s", "`import torch`, s", "Ratio"]
     with tempfile.TemporaryDirectory() as out:
         command = "-m", "gcso", "calibrate", EXAMPLE / "nodes.csv", EXAMPLE / "edges.csv"
@@ -63,7 +63,7 @@ def _open_brier(path: Path, data: Data) -> float:
     return metrics.binary_brier(table.confidence.to_numpy(), right)
 
 
-def end_to_end(datasets: list[str]) -> Rows:
+def end_to_end() -> Rows:
     yield ["Graph", "`gcso calibrate`, s", "Plain script, s", "Ratio", "Open Brier", "The script's"]
     for name in ("pubmed", "cs", "physics"):
         data = gcso.load_dataset(name, normalise=False)
@@ -104,7 +104,7 @@ def _loop_seconds(nodes: int) -> dict[str, float]:
     return seconds
 
 
-def loop(datasets: list[str]) -> Rows:
+def loop() -> Rows:
     yield [
         "Nodes",
         "Fit, s",

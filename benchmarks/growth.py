@@ -8,9 +8,8 @@ import torch
 import gcso
 from benchmarks.speed import Rows
 from gcso.methods import metrics
-from gcso.methods.graph import Graph, normalise
-from gcso.methods.matrices import Chain
-from gcso.methods.models.gcn import GCN, Layers, forward
+from gcso.methods.graph import Graph
+from gcso.methods.models.gcn import GCN
 from gcso.methods.pyg import Data, new_data
 from gcso.methods.runtime import one_thread
 from gcso.reproduction.data.benchmarks import BENCHMARKS
@@ -38,9 +37,8 @@ def measure(name: str, labelling: str, seed: int) -> list[float]:
     model = GCN(Graph(old, torch.device("cpu")), seed)
     model.fit(model.graph.adjacency.values)
     graph = Graph(grown, torch.device("cpu"))
-    a_hat = normalise(graph.adjacency)
     before = model.logits(model.graph.adjacency.values)
-    logits = forward(model.params, Layers(Chain(a_hat, graph.x), a_hat))
+    logits = model.network(graph.x, graph.adjacency)
 
     saved = gcso.OpenWorldCalibrator(seed=seed).fit(before, old)
     refitted = gcso.OpenWorldCalibrator(seed=seed).fit(logits, grown)

@@ -203,7 +203,7 @@ def _grouped(name: str, seed: int) -> list[float]:
     return [hidden, int(groups.max()) + 1, *scores]
 
 
-def groups(datasets: list[str]) -> Iterator[list[str]]:
+def groups() -> Iterator[list[str]]:
     yield [
         "Graph",
         "Hidden classes",

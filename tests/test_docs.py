@@ -22,7 +22,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, registry):
     if page.name == "README.md":
         data, probs = names["data"], names["probs"]
         assert probs[data.ood_mask, -1].mean() > 0.7 > 0.1 > probs[~data.ood_mask, -1].mean()
-    if page.name == "architecture.md":
+    if page.name == "extending.md":
         eces = names["results"].query("metric == 'ece'")
         assert eces.method.value_counts().to_dict() == {"gcn+ts": 2, "cosine+ts": 2}
         assert eces.value.nunique() == 4

@@ -64,7 +64,8 @@ def read_sheet(path: str | Path, graph: UserGraph, reading: Reading) -> FilledSh
     nodes, labelled = graph.find(ids).tolist(), graph.train | graph.val
 
     written: dict[int, str] = {}
-    absent, already = [], []
+    absent: list[str] = []
+    already: list[str] = []
     for row, (node, text) in enumerate(zip(nodes, texts, strict=True)):
         if node < 0 or labelled[node]:
             (absent if node < 0 else already).append(ids[row].as_py())

@@ -65,7 +65,7 @@ def test_best_bin_estimation_distrusts_a_cut_with_few_nodes_below_it():
 @pytest.mark.parametrize("kind", backbones.BACKBONES)
 def test_a_backbone_learns_and_its_lone_states_ignore_the_edges(kind):
     data = communities()
-    states = ModelStates(**backbones.train_backbone(data, kind=kind, device="cpu"))
+    states = backbones.train_backbone(data, kind=kind, device="cpu")
     assert metrics.accuracy(states.logits[140:].softmax(1), data.y[140:]) > 0.75
     same = torch.isclose(states.logits, states.logits_alone, atol=1e-5).all(1)
     assert same.nonzero()[:, 0].tolist() == list(range(235, 240))  # the isolated nodes

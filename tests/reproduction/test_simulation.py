@@ -46,7 +46,9 @@ def test_examples_keep_each_problems_answers(simulated):
 
 def test_a_judge_learns_and_its_file_reads_back(simulated, tmp_path, monkeypatch):
     found, examples = simulated
-    about = pd.DataFrame({"fold": 0, "labelling": [problem.labelling for problem in found]})
+    about = pd.DataFrame({"fold": 0, "source": "g", "labelling": [p.labelling for p in found]})
+    monkeypatch.setattr(refit, "FEWEST_PROBLEMS", 1)
+    monkeypatch.setattr(refit, "STRETCHES", refit.STRETCHES[::5])
     monkeypatch.setattr(training, "STEPS", 150)
     monkeypatch.setattr(training, "TUNING_STEPS", 20)
     monkeypatch.setattr(refit, "WEIGHTS", tmp_path / "judges")
@@ -60,8 +62,12 @@ def test_a_judge_learns_and_its_file_reads_back(simulated, tmp_path, monkeypatch
     assert refit.with_intervals(scores, panel.stretch).covered.mean() >= 0.9
 
 
-def test_intervals_are_stretched_until_the_worst_labelling_is_covered():
-    errors = [0.0] * 10 + [0.0] * 8 + [0.2, 0.4]
-    scores = pd.DataFrame({"labelling": ["easy"] * 10 + ["hard"] * 10, "true_share": errors})
-    scores = scores.assign(ood=True, share=0.0, below=0.1, above=0.1)
-    assert float(refit.least_stretch(scores, 0.9)) == pytest.approx(1.95, abs=0.051)
+@pytest.mark.parametrize(("by", "other"), [("labelling", "source"), ("source", "labelling")])
+def test_each_end_is_stretched_until_the_worst_kind_is_covered(by, other, monkeypatch):
+    monkeypatch.setattr(refit, "FEWEST_PROBLEMS", 10)
+    monkeypatch.setattr(refit, "STRETCHES", refit.STRETCHES[::5])
+    errors = [0.0] * 10 + [0.0] * 8 + [0.2, 0.3]
+    scores = pd.DataFrame({by: ["easy"] * 10 + ["hard"] * 10, other: "same"})
+    scores = scores.assign(ood=True, share=0.3, below=0.1, above=0.1)
+    scores["true_share"] = scores.share + errors
+    assert refit.least_stretch(scores, 0.9).tolist() == pytest.approx([0.5, 2.0])

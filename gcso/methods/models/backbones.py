@@ -108,8 +108,8 @@ def fit_two_layers(graph: Graph, x: Matrix, kind: str, epochs: int = 600) -> Two
 
 def train_backbone(
     data: Any, seed: int = 0, *, kind: str = "gcn", epochs: int = 600, device: Device = "auto"
-) -> dict[str, Tensor]:
-    """Train a model, and return its `ModelStates` by name. The GCN is that of `train_gcn`."""
+) -> ModelStates:
+    """Train a model, and return what the detectors read. The GCN is that of `train_gcn`."""
     require_choice(kind, BACKBONES, "backbone")
     graph = Graph(data, resolve_device(device))
     network: GCNNetwork | TwoLayers
@@ -122,7 +122,7 @@ def train_backbone(
             x = unit_rows(graph.x)
             network = fit_two_layers(graph, x, kind, epochs)
     no_edges = graph.adjacency.with_values(graph.loops.float())
-    return ModelStates(*network.states(x, graph.adjacency), *network.states(x, no_edges))._asdict()
+    return ModelStates(*network.states(x, graph.adjacency), *network.states(x, no_edges))
 
 
 def gcn_on_all_labels(
@@ -136,7 +136,14 @@ def gcn_on_all_labels(
     graph = Graph(data, torch.device("cpu"))
     twin = train_gcn(data, seed, epochs=epochs, patience=None, device=device)
     temperature = fit_temperature(twin[graph.val], graph.y[graph.val])
-    merged = new_data(x=data.x, edge_index=data.edge_index, y=graph.y, train_mask=graph.labelled)
+    merged = new_data(
+        x=data.x,
+        edge_index=graph.edge_index,
+        edge_weight=graph.adjacency.values,
+        directed=graph.directed,
+        y=graph.y,
+        train_mask=graph.labelled,
+    )
     return train_gcn(merged, seed, epochs=epochs, patience=None, device=device) / temperature
 
 

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from gcso.methods.embedding import row_normalised
 from gcso.methods.graph import Graph, normalise
+from gcso.methods.models.outputs import ScoredLogits
 from gcso.methods.models.training import Adam, descend, dropout, glorot, train
 from gcso.methods.runtime import Device, isolated, resolve_device, seeded
 
@@ -138,7 +139,7 @@ def gkde(
     teacher_decay: float = 5e-4,
     patience: int | None = None,
     device: Device = "auto",
-) -> dict[str, Tensor]:
+) -> ScoredLogits:
     """Train GKDE-GCN. The defaults are its authors' settings for the citation graphs.
 
     Args:
@@ -157,7 +158,7 @@ def gkde(
         shape (N,). Both come from the mean logits of 100 passes with dropout.
 
     Example:
-        >>> probs = gkde(data)["logits"].softmax(1)
+        >>> probs = gkde(data).logits.softmax(1)
     """
     graph = Graph(data, resolve_device(device))
 
@@ -174,4 +175,4 @@ def gkde(
         with torch.no_grad():
             passes = torch.stack([student.train()() for _ in range(DROPOUT_PASSES)])
     alpha = concentration(passes.mean(0))
-    return {"logits": alpha.log().cpu(), "ood_score": vacuity(alpha).cpu()}
+    return ScoredLogits(alpha.log().cpu(), vacuity(alpha).cpu())

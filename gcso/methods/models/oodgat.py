@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from gcso.methods.embedding import row_normalised
 from gcso.methods.graph import Graph
 from gcso.methods.matrices import Matrix, Pattern, Sparse, matmul
+from gcso.methods.models.outputs import ScoredLogits
 from gcso.methods.models.training import (
     Adam,
     descend,
@@ -115,7 +116,7 @@ def oodgat(
     threshold: float = 0.6,
     epochs: int = 1000,
     device: Device = "auto",
-) -> dict[str, Tensor]:
+) -> ScoredLogits:
     """Train OODGAT, and keep the epoch of lowest validation NLL. The defaults are those for Cora.
 
     Args:
@@ -131,7 +132,7 @@ def oodgat(
         `logits`, of shape (N, K), and `ood_score`, of shape (N,).
 
     Example:
-        >>> likely_ood = oodgat(data)["ood_score"] > 0.5
+        >>> likely_ood = oodgat(data).ood_score > 0.5
     """
     graph = Graph(data, resolve_device(device))
     y, copies = graph.y, graph.adjacency.pattern.repeat(HEADS)
@@ -157,4 +158,4 @@ def oodgat(
         train(step, validate, weights, epochs=epochs, patience=PATIENCE, every=CHECK_EVERY)
     with torch.no_grad():
         logits, scores = network.eval()(x, copies)
-    return {"logits": logits.cpu(), "ood_score": ood_score(scores).cpu()}
+    return ScoredLogits(logits.cpu(), ood_score(scores).cpu())

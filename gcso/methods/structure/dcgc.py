@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from gcso.methods.graph import Graph
 from gcso.methods.matrices import Sparse, pair_sums
 from gcso.methods.models.gcn import GCN, Field
+from gcso.methods.models.outputs import ReweightedLogits
 from gcso.methods.models.training import Adam, descend, dropout, train, uniform
 from gcso.methods.runtime import Device, resolve_device, seeded
 
@@ -113,7 +114,7 @@ def _decisive_weights(backbone: GCN, epochs: int) -> Tensor:
 
 def dcgc(
     data: Any, seed: int = 0, *, epochs: int = 1000, device: Device = "auto"
-) -> dict[str, Tensor]:
+) -> ReweightedLogits:
     """Train a GCN on the plain graph, and then run it, frozen, under the weights A ⊙ d ⊙ h.
 
     The decisive weights d are learned. The homophily weights h are high where an edge's two ends
@@ -129,7 +130,7 @@ def dcgc(
         "edge_weight", of shape (E,) in `Graph.edge_index`'s order, and "logits", of shape (N, K).
 
     Example:
-        >>> probs = dcgc(data, seed=0)["logits"].softmax(1)
+        >>> probs = dcgc(data, seed=0).logits.softmax(1)
     """
     device = resolve_device(device)
     with seeded(seed, device):
@@ -142,4 +143,4 @@ def dcgc(
                 "DCGC gave every edge the weight 0, so its GCN sees no graph.", stacklevel=2
             )
         weight *= homophily_weights(graph, backbone.logits(weight))
-        return {"edge_weight": weight.cpu(), "logits": backbone.logits(weight).cpu()}
+        return ReweightedLogits(weight.cpu(), backbone.logits(weight).cpu())

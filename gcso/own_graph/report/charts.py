@@ -89,18 +89,20 @@ def map_of(found: Findings) -> Chart:
     group = found.group_of[nodes]
     kind = np.where(group == NO_GROUP, found.prediction[nodes], len(classes) + group)
     kinds, kind, sizes = np.unique(kind, return_inverse=True, return_counts=True)
-    places = _layout(found.review.coordinates_[nodes], torch.from_numpy(kind)).numpy()
+    x, y = _layout(found.review.coordinates_[nodes], torch.from_numpy(kind)).numpy().T
 
     chart = Chart("A map on which alike nodes lie close", axes=None)
-    chart.dots(*places[group == NO_GROUP].T, LIGHT_GREY, "Known classes")
+    chart.dots(x[group == NO_GROUP], y[group == NO_GROUP], LIGHT_GREY, "Known classes")
     for number in np.unique(group[group != NO_GROUP]):
         name = f"Group {number}" if number < len(COLOURS) else ""
-        chart.dots(*places[group == number].T, COLOURS[min(number, len(COLOURS) - 1)], name)
+        chart.dots(
+            x[group == number], y[group == number], COLOURS[min(number, len(COLOURS) - 1)], name
+        )
     names = [*classes, *(f"Group {number}" for number in range(len(found.groups)))]
     for index in (-sizes).argsort()[:MOST_MAP_LABELS]:
         name = names[kinds[index]]
         name = name if len(name) <= LONGEST_MAP_LABEL else f"{name[: LONGEST_MAP_LABEL - 1]}…"
-        chart.text(*np.median(places[kind == index], 0), name)
+        chart.text(np.median(x[kind == index]), np.median(y[kind == index]), name)
     return chart
 
 

@@ -3,7 +3,6 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import torch
@@ -12,10 +11,11 @@ from torch import Tensor
 from gcso.methods import metrics
 from gcso.methods.calibrators.base import Calibrator
 from gcso.methods.checks import as_tensor, require_no_softmax
-from gcso.methods.detectors import best_bin_share
+from gcso.methods.detectors import ModelStates, best_bin_share
 from gcso.methods.graph import Graph
 from gcso.methods.links.eduq import mean_logit, summarise
 from gcso.methods.links.splits import split_links
+from gcso.methods.models.outputs import ReweightedLogits, ScoredLogits
 from gcso.methods.pyg import Data
 from gcso.reproduction.data.benchmarks import Benchmark, load_dataset, without_answers
 from gcso.reproduction.experiments import scoring
@@ -112,13 +112,9 @@ class NodeProblem(Problem):
 
     def _train(self, stage: Stage, view: Data) -> NodeOutputs:
         """A model returns logits, or a result whose fields are among those of `NodeOutputs`."""
-        match result := stage(view, **self.offered):
-            case Mapping():
-                fields = result
-            case tuple():
-                fields = result._asdict()  # type: ignore[attr-defined]
-            case _:
-                fields = {"logits": result}
+        result = stage(view, **self.offered)
+        named = isinstance(result, ModelStates | ScoredLogits | ReweightedLogits)
+        fields = result._asdict() if named else {"logits": result}
         outputs = NodeOutputs(**{k: as_tensor(v).cpu() for k, v in fields.items() if v is not None})
         require_no_softmax(required(outputs.logits), "The model")
         return outputs

@@ -30,10 +30,11 @@ FOLDS = (
     ("uai", "digits"),
     ("acm", "blogcatalog", "actor"),
 )
-# The coverage under the worst labelling. Over all problems it is then above 90%. Users who declare
-# their labels random do so for a narrow interval.
+# The coverage on the worst graph and under the worst labelling. Over all problems it is then well
+# above 90%. Users who declare their labels random do so for a narrow interval.
 WORST_COVERAGE = {"any": 0.9, "random": 0.85}
-STRETCHES = torch.arange(0.5, 5, 0.05)
+STRETCHES = torch.arange(0.5, 4, 0.1)
+FEWEST_PROBLEMS = 100  # of one kind; the coverage of fewer is mostly chance
 
 
 def examples_of(seed: int) -> tuple[Examples, pd.DataFrame]:
@@ -82,12 +83,24 @@ def with_intervals(scores: pd.DataFrame, stretch: Tensor) -> pd.DataFrame:
 
 
 def least_stretch(scores: pd.DataFrame, coverage: float) -> Tensor:
-    """The least at which intervals hold, under every labelling, with and without OOD nodes."""
-    for stretch in STRETCHES:
-        covered = with_intervals(scores, stretch).groupby(["ood", "labelling"]).covered.mean()
-        if covered.min() >= coverage:
-            return stretch
-    raise RuntimeError("No stretch gives the intervals their coverage.")
+    """The two factors that give the narrowest intervals which hold on every kind of problem.
+
+    A kind is a graph or a labelling, with or without OOD nodes. Each real graph must pass on its
+    own: the generated ones are many, and every judge has met their like.
+    """
+    kinds = pd.concat(
+        [pd.get_dummies(scores[by] + scores.ood.astype(str)) for by in ("source", "labelling")],
+        axis=1,
+    )
+    kinds = kinds.loc[:, kinds.sum() >= FEWEST_PROBLEMS].to_numpy(float)
+    widths = {}
+    for stretch in torch.cartesian_prod(STRETCHES, STRETCHES):
+        found = with_intervals(scores, stretch)
+        if (found.covered.to_numpy() @ kinds / kinds.sum(0)).min() >= coverage:
+            widths[stretch] = found.width.mean()
+    if not widths:
+        raise RuntimeError("No stretch gives the intervals their coverage.")
+    return min(widths, key=widths.__getitem__)
 
 
 def save_panels(found: list[dict[str, Judge]], examples: Examples, about: pd.DataFrame) -> None:
@@ -101,8 +114,7 @@ def save_panels(found: list[dict[str, Judge]], examples: Examples, about: pd.Dat
 
         shown = with_intervals(scores, panel.stretch).drop(columns=["fold", "below", "above"])
         table = 100 * shown.groupby(["ood", "labelling"]).mean(numeric_only=True)
-        print(f'\nlabels="{labels}" on held-out graphs, in percent; stretch {panel.stretch:.2f}')
-
+        print(f'\nlabels="{labels}" on held-out graphs, in percent; stretch {panel.stretch}')
         print(table.to_string(float_format="%.1f"))
     write_atomically(WEIGHTS, safetensors.torch.save(tensors))
 

@@ -14,7 +14,7 @@ from tests.graphs import communities
 def test_it_learns_the_same_under_any_torch_settings(model, epochs):
     data = communities()
     found = model(data, epochs=epochs, device="cpu")
-    logits = found if model is hyperu_gcn else found["logits"]
+    logits = found if model is hyperu_gcn else found.logits
     assert metrics.accuracy(logits[140:].softmax(1), data.y[140:]) > 0.7
     with torch.autocast("cpu"), torch.device("meta"):
         again = model(data, epochs=epochs, device="cpu")

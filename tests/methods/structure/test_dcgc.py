@@ -45,7 +45,7 @@ def test_dcgc_homophily_weights_and_frozen_backbone(graph, z):
     assert (dcgc.homophily_weights(graph, z[:1].expand(240, 3))[~graph.loops] == 2).all()
     out, backbone = dcgc.dcgc(communities(), epochs=20, device="cpu"), gcn.GCN(graph, epochs=20)
     backbone.fit(graph.adjacency.values)
-    assert torch.equal(out["logits"], backbone.logits(out["edge_weight"]))
+    assert torch.equal(out.logits, backbone.logits(out.edge_weight))
 
 
 def test_the_loss_on_a_field_equals_the_loss_with_every_edge_weighted(graph):

@@ -27,6 +27,7 @@ LEAST_SHARE = 0.01  # is added to a class's share before its logarithm is taken
 HALF_A_LABEL = 0.5  # Jeffreys' prior on a cluster's count of labels
 POOLED_LABELS = 3  # a class's typical value leans on all classes' by this many labels
 LEAST_GAP = 0.02  # between "typical" and "nothing", for classes that cannot be told apart
+LEAST_SHIFT = 0.1  # squared standard errors, of which chance alone gives 1
 LONG_WALK = 10  # steps, enough to leave a node's own community
 
 
@@ -62,6 +63,8 @@ class NodeClues(NamedTuple):
     class_attracts: Tensor  # ln of its class's share of the unfamiliar, over that of the familiar
     class_lacks_labels: Tensor  # ln of its class's share of the nodes, over that of the labels
     degree: Tensor  # ln degree, as a z-score among the labelled nodes
+    cluster_touches: Tensor  # ln of its clusters' edges to its class, over those of another class
+    class_shift: Tensor  # how far its class's labels lie from that class's other nodes
 
 
 class ProblemClues(NamedTuple):
@@ -76,6 +79,8 @@ class ProblemClues(NamedTuple):
     degree_gap: float  # between labelled and unlabelled nodes, in standard deviations
     classes: float  # ln of their number
     labels: float  # ln of their number
+    least_shift: float  # a new class shifts a few known ones, and a biased labeller shifts all
+    median_shift: float
 
 
 @dataclass(eq=False)
@@ -107,6 +112,8 @@ class Clues(Part):
     cluster_doubt: Tensor  # (clusters,)
     class_attracts: Tensor  # (K,)
     class_lacks_labels: Tensor  # (K,)
+    cluster_touches: Tensor  # (clusters, K)
+    class_shift: Tensor  # (K,)
 
     @staticmethod
     def fit(
@@ -124,6 +131,8 @@ class Clues(Part):
         class_features = F.normalize(labels.class_means(own[labels.nodes]))
         doubt = torch.special.entr(probs).sum(1, keepdim=True) / math.log(labels.num_classes)
         unfamiliar, familiar = _two_sides(read, propensity, labels)
+        familiar_near = graph.neighbour_mean @ (probs * (1 - read.unfamiliar[:, None]))
+        leak = _leak(probs, graph, labels)
         return Clues(
             familiarity=Standard.fit(held_out),
             model_confidence=Standard.fit(_lead(read.model)[labels.val]),
@@ -137,6 +146,8 @@ class Clues(Part):
             class_lacks_labels=_log_ratio(
                 probs[labels.unlabelled].mean(0), labels.onehot.mean(0), LEAST_SHARE
             ),
+            cluster_touches=_log_ratio(by_cluster(familiar_near), leak, LEAST_SHARE),
+            class_shift=_shift(read.embedded.all, pool * labels.unlabelled[:, None], labels),
         )
 
     def transform(self, read: Readings, graph: Graph) -> Tensor:
@@ -167,12 +178,19 @@ class Clues(Part):
             class_attracts=self.class_attracts[predicted],
             class_lacks_labels=self.class_lacks_labels[predicted],
             degree=self.degree.transform(_log_degree(graph)),
+            cluster_touches=of_its_class(read.memberships @ self.cluster_touches),
+            class_shift=self.class_shift[predicted],
         )
         return torch.stack(clues, 1)
 
 
 def describe_problem(
-    read: Readings, evidence: Evidence, propensity: Tensor, graph: Graph, labels: Labels
+    read: Readings,
+    evidence: Evidence,
+    shifts: Tensor,
+    propensity: Tensor,
+    graph: Graph,
+    labels: Labels,
 ) -> Tensor:
     """The `ProblemClues`, as one vector."""
     unfamiliar, familiar = _two_sides(read, propensity, labels)
@@ -188,6 +206,8 @@ def describe_problem(
         degree_gap=float(degree_gap / (degree.std() + 1e-3)),
         classes=math.log(labels.num_classes),
         labels=math.log(len(labels.nodes)),
+        least_shift=float(shifts.min()),
+        median_shift=float(shifts.quantile(0.5)),
     )
     return torch.tensor(clues)
 
@@ -204,6 +224,25 @@ def _typical(scores: Tensor, labels: Labels) -> Tensor:
     totals = (scores[labels.nodes] * labels.onehot).sum(0)
     pooled = POOLED_LABELS * totals.sum() / len(labels.nodes)
     return ((totals + pooled) / (labels.counts + POOLED_LABELS)).clamp(min=LEAST_GAP)
+
+
+def _leak(probs: Tensor, graph: Graph, labels: Labels) -> Tensor:
+    """The mean share of a labelled node's edges that go to any one other class."""
+    shares = labels.class_means(graph.neighbour_mean.take(labels.nodes) @ probs)
+    return (shares.sum() - shares.trace()) / (shares.numel() - len(shares))
+
+
+def _shift(points: Tensor, pool: Tensor, labels: Labels) -> Tensor:
+    """(K,): ln of the squared distance between the means of a class's labels and of its `pool`.
+
+    The unit is the standard error, so random labels with no new class give about 0.
+    """
+    sizes = pool.sum(0) + 1e-6
+    means = pool.T @ points / sizes[:, None]
+    variance = pool.T @ points.norm(dim=1).square() / sizes - means.square().sum(1)
+    squared_error = variance.clamp(min=1e-6) * (1 / labels.counts.clamp(min=1) + 1 / sizes)
+    distance = (labels.class_means(points[labels.nodes]) - means).square().sum(1)
+    return (distance / squared_error + LEAST_SHIFT).log()
 
 
 def _log_ratio(above: Tensor, below: Tensor, added: float) -> Tensor:

@@ -26,7 +26,7 @@ from gcso.methods.calibrators.open_world.clues import NodeClues, ProblemClues
 from gcso.methods.storage import Part
 
 WEIGHTS = Path(__file__).with_name("judges.safetensors")
-WIDTH = 48  # of the hidden layers, which gives a judge about 9,500 weights
+WIDTH = 48  # of the hidden layers, which gives a judge about 10,000 weights
 NODE_CLUES, PROBLEM_CLUES = len(NodeClues._fields), len(ProblemClues._fields)
 LOG_SHARPNESS = (-3.0, 0.2)  # logits may be all but erased, but no clue justifies much sharper ones
 HEARD_NODES = 20_000  # are enough for the mean in the context
@@ -102,12 +102,13 @@ class Judge(nn.Module):
 class Panel(nn.Module):
     """Judges that learned from different graphs, and whose answers are averaged.
 
-    A judge understates its errors on graphs that it has not met. `stretch` makes up for that.
+    A judge understates its errors on graphs that it has not met. `stretch` makes up for that, with
+    one factor for each end of the interval.
     """
 
     def __init__(self, judges: list[Judge]) -> None:
         super().__init__()
-        self.judges, self.stretch = nn.ModuleList(judges), nn.Buffer(torch.ones(()))
+        self.judges, self.stretch = nn.ModuleList(judges), nn.Buffer(torch.ones(2))
 
     @staticmethod
     def of(weights: dict[str, Tensor]) -> "Panel":
@@ -130,7 +131,8 @@ class Panel(nn.Module):
 
 def interval(share: Tensor, below: Tensor, above: Tensor, stretch: Tensor) -> tuple[Tensor, Tensor]:
     """The 90% interval of a share."""
-    low, high = share - stretch * below - LEAST_ERROR, share + stretch * above + LEAST_ERROR
+    low = share - stretch[0] * below - LEAST_ERROR
+    high = share + stretch[1] * above + LEAST_ERROR
     return low.clamp(min=0), high.clamp(max=1)
 
 

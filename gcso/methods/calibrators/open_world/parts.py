@@ -71,7 +71,7 @@ class Parts(Part):
         logits, read = _read(z, graph, embedded, memberships, classes, familiarity, share)
         clues = Clues.fit(read, held_out, propensity, graph, labels)
         parts = Parts(embedding, classes, clusters, familiarity, share, clues)
-        problem = describe_problem(read, about_share, propensity, graph, labels)
+        problem = describe_problem(read, about_share, clues.class_shift, propensity, graph, labels)
         return Fitted(parts, parts._case(logits, read, graph), problem, validation)
 
     def transform(self, z: Tensor, graph: Graph) -> Case:
