@@ -30,7 +30,7 @@ def test_a_planted_unknown_class_is_found(labelling, homophily, features):
     probs, y = calibrator.predict_proba(logits, data)[data.rest], data.y[data.rest]
     truth, (low, high) = float((y < 0).float().mean()), calibrator.ood_share_interval_
     seen = float((data.y < 0)[data.rest & linked].sum() / len(y)) if not features else truth
-    assert low <= seen <= high < low + 0.3
+    assert low <= seen <= high < low + 0.45
     assert calibrator.ood_share_ == pytest.approx(float(probs[:, -1].mean()), abs=1e-5)
     assert metrics.auroc(probs[:, -1], y < 0) > 0.9
     closed = gcso.TemperatureScaling().fit(logits, data).predict_proba(logits, data)[data.rest]

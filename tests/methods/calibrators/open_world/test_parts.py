@@ -62,7 +62,7 @@ def test_transform_gives_what_fit_gave():
     data = communities(directed=True, weighted=True)
     logits, graph = overconfident_logits(data), Graph(data, CPU)
     parts, case, *_ = Parts.fit(logits, graph, Labels.of(logits, graph))
-    bare = Graph(Data(data.x, data.edge_index, edge_weight=data.edge_weight), CPU)
+    bare = Graph(Data(data.x, data.edge_index, edge_weight=data.edge_weight), CPU, True)
     torch.testing.assert_close(parts.transform(logits, bare), case)
 
 
