@@ -19,7 +19,7 @@ from torch import Tensor
 
 from gcso.methods.calibrators.base import Calibrator
 from gcso.methods.calibrators.open_world.classes import KnownClasses, Validation
-from gcso.methods.calibrators.open_world.embedding import Embedding
+from gcso.methods.calibrators.open_world.embedding import NODES_PER_THREAD, Embedding
 from gcso.methods.calibrators.open_world.judge import Panel, Verdict, interval, shipped_weights
 from gcso.methods.calibrators.open_world.labels import Labels
 from gcso.methods.calibrators.open_world.models import ClosedWorld, OpenWorld
@@ -27,7 +27,7 @@ from gcso.methods.calibrators.open_world.parts import Parts
 from gcso.methods.calibrators.open_world.version_1 import StoredAnswers
 from gcso.methods.checks import require_at_least, require_choice
 from gcso.methods.graph import Graph
-from gcso.methods.runtime import seeded
+from gcso.methods.runtime import seeded, threads_for
 
 LABELS = ("any", "random")
 PARTS = ("graph", "evidence", "balance", "gate", "judge")
@@ -109,7 +109,8 @@ class OpenWorldCalibrator(Calibrator):
                 stacklevel=4,
             )
             return None
-        probs = self._fit_open_world(z, graph, labels)
+        with threads_for(graph.num_nodes / NODES_PER_THREAD):
+            probs = self._fit_open_world(z, graph, labels)
         if self.labels_look_biased_ and self.labels == "random":
             warnings.warn(
                 'The labels do not look like a random sample of each class, so labels="random" may '
@@ -153,7 +154,8 @@ class OpenWorldCalibrator(Calibrator):
         return probs
 
     def _predict(self, z: Tensor, graph: Graph) -> Tensor:
-        return self.model_.predict(z, graph)
+        with threads_for(graph.num_nodes / NODES_PER_THREAD):
+            return self.model_.predict(z, graph)
 
     def _migrate(self, version: int) -> None:
         if version == 1:  # it took the labels for a random sample

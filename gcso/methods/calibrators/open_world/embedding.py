@@ -30,6 +30,7 @@ LEAST_SKILL = 0.001  # relative to the best view's, so that no view vanishes
 # strongest direction of all.
 FULL_WIDTH = 16
 STEPS, TELEPORT = 6, 0.25  # of personalised PageRank: a node hears about three hops around it
+NODES_PER_THREAD = 250_000  # a pass over so many rows of coordinates is worth a thread
 CHECKED_EDGES = 1000  # are kept, to tell a grown graph from another graph
 
 
