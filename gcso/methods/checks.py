@@ -14,6 +14,7 @@ SUM_SLACK = 0.02  # how far from 1 a row's sum can be, if it was computed in hal
 ROUNDED_DECIMALS = (2, 3, 4)  # of probabilities that were rounded for a file
 # How far from 0 the logsumexp of log-probabilities can be, in bfloat16 or with one decimal.
 LOG_SUM_SLACK = 0.1
+WHOLE_LOG_SUM_SLACK = 0.5  # the same, if they were rounded to whole numbers
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -27,7 +28,7 @@ def as_tensor(value: Any) -> Tensor:
         index = torch.from_numpy(np.stack(coo.coords)).long()
         with torch.sparse.check_sparse_tensor_invariants(False):
             return torch.sparse_coo_tensor(index, coo.data.copy(), coo.shape, device="cpu")
-    array = np.require(value, requirements=["C", "W", "E"])
+    array = np.require(value, requirements=["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
     if array.dtype.kind not in "biuf":
         raise ValueError(
             f"Expected a tensor or an array of numbers, not a {type(value).__name__} of dtype "
@@ -64,7 +65,8 @@ def probability_rows(p: Tensor) -> Tensor:
 def _sum_to_one_before_rounding(p: Tensor) -> Tensor:
     """Rounding moves each entry by up to half a step, which adds up over many classes."""
     excess = p.sum(1) - 1
-    movable = torch.where(excess > 0, p.count_nonzero(1), p.shape[1])  # nothing rounds up to 0
+    # Any entry may have been rounded down, but an entry of 0 cannot have been rounded up.
+    movable = torch.where(excess > 0, p.count_nonzero(1), p.shape[1])
     explained = torch.zeros_like(excess, dtype=torch.bool)
     for decimals in ROUNDED_DECIMALS:
         rounded = torch.isclose(p, p.round(decimals=decimals)).all(1)
@@ -81,7 +83,7 @@ def are_log_probabilities(z: Tensor) -> bool:
     """Whether every row is the logarithm of a distribution, allowing for rounding."""
     if z.shape[1] == 1 or z.max() > LOG_SUM_SLACK:
         return False
-    slack = 0.5 if torch.equal(z, z.round()) else LOG_SUM_SLACK
+    slack = WHOLE_LOG_SUM_SLACK if torch.equal(z, z.round()) else LOG_SUM_SLACK
     return bool(z.logsumexp(1).abs().max() <= slack)
 
 

@@ -98,6 +98,7 @@ def gebm(model: ModelStates, graph: Graph) -> Tensor:
             columns.append(-((hidden - centre).square() / variance).sum(1) / 2)
         return torch.stack(columns, 1)
 
+    # Stretch the log densities so that, on the train nodes, they span the logits' range.
     ends = torch.tensor(GEBM_RANGE)
     low, high = model.logits[graph.train].quantile(ends)
     density_low, density_high = log_density(fitted_on).quantile(ends)
@@ -122,5 +123,6 @@ def best_bin_share(known: Tensor, unlabelled: Tensor) -> float:
         for scores in (known, unlabelled)
     )
     slack = sum(math.sqrt(math.log(4 / BBE_DELTA) / (2 * len(s))) for s in (known, unlabelled))
-    best = ((q_unlabelled + (1 + BBE_GAMMA) * slack) / q_known).argmin()
+    upper_bound = (q_unlabelled + (1 + BBE_GAMMA) * slack) / q_known
+    best = upper_bound.argmin()
     return max(0.0, 1 - float(q_unlabelled[best] / q_known[best]))

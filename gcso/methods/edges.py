@@ -35,7 +35,7 @@ class Edges(NamedTuple):
 
     def reverse(self, key: Tensor) -> Tensor:
         """The keys of the same edges in the other direction."""
-        return key % self.nodes * self.nodes + key // self.nodes
+        return (key % self.nodes) * self.nodes + key // self.nodes  # source · nodes + target
 
     def missing_reverses(self) -> Tensor:
         """The keys of the edges that are listed only in the other direction."""

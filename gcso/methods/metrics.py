@@ -158,11 +158,12 @@ def noise_floor(forecast: Any, bins: int = 10, draws: int = 100, seed: int = 0) 
     require_at_least(1, draws=draws)
     forecast = _chances(forecast)
     index, rng = _bin(forecast, bins), np.random.default_rng(seed)
-    gaps = (
-        np.abs(np.bincount(index, (rng.random(len(forecast)) < forecast) - forecast)).sum()
-        for _ in range(draws)
-    )
-    return float(sum(gaps) / draws / len(forecast))
+    total_gap = 0.0
+    for _ in range(draws):
+        hit = rng.random(len(forecast)) < forecast
+        gap_per_bin = np.bincount(index, hit - forecast)
+        total_gap += np.abs(gap_per_bin).sum()
+    return float(total_gap / draws / len(forecast))
 
 
 def accuracy(probs: Any, y: Any) -> float:
@@ -180,7 +181,8 @@ def nll(probs: Any, y: Any) -> float:
 def brier(probs: Any, y: Any) -> float:
     """Mean squared distance to the one-hot label, summed over classes."""
     probs, y = _distributions(probs, y)
-    return float(((probs - (np.arange(probs.shape[1]) == y[:, None])) ** 2).sum(1).mean())
+    onehot = np.arange(probs.shape[1]) == y[:, None]
+    return float(((probs - onehot) ** 2).sum(1).mean())
 
 
 def binary_brier(p: Any, y: Any) -> float:

@@ -83,7 +83,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     with (
         isolated(),
         torch.random.fork_rng(gpus, device_type="cuda"),
-        torch.cuda.device(device.index if gpus else -1),
+        torch.cuda.device(device.index if gpus else -1),  # -1 selects nothing
     ):
         torch.default_generator.manual_seed(int(seed))
         if gpus:
@@ -145,7 +145,11 @@ def _torch_threads(count: int) -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def _native_pools(imported_modules: int) -> ThreadpoolController:
-    """The BLAS and OpenMP pools. The search takes milliseconds, so only an import repeats it."""
+    """The BLAS and OpenMP pools.
+
+    The search takes milliseconds, and only an import can add a pool. So the number of imported
+    modules is the cache's key, and has no other use.
+    """
     return ThreadpoolController()
 
 
@@ -165,13 +169,15 @@ class Captured:
 
     def __call__(self) -> None:
         if self.stream is None:
-            return self.function()
+            self.function()
+            return
         if self.graph is None:
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
                 self._warm_up_or_record()
             torch.cuda.current_stream().wait_stream(self.stream)
-        return self.graph.replay() if self.graph else None
+        if self.graph is not None:  # recording runs nothing, so a new graph is replayed too
+            self.graph.replay()
 
     def _warm_up_or_record(self) -> None:
         if not self.warm:  # the first call builds caches and optimiser state

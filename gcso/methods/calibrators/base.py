@@ -134,7 +134,9 @@ def as_logits(outputs: Any, kind: str, floor: float | None = None) -> tuple[Tens
     if kind == "logits":
         return _from_logits(z, fitting=floor is None).float(), 0.0
     p = _as_distributions(z, kind)
-    floor = floor or min(max(float(p[p > 0].min()) / 2, LOWEST_FLOOR), HIGHEST_FLOOR)
+    if not floor:
+        least_positive = float(p[p > 0].min())
+        floor = min(max(least_positive / 2, LOWEST_FLOOR), HIGHEST_FLOOR)
     return _centred(p.clamp(min=floor).log()).float(), floor
 
 

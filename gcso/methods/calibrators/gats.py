@@ -38,7 +38,8 @@ class Neighbourhoods(NamedTuple):
         near_train = (whole.sum(is_train[whole.col]) > 0) * (1 - is_train)
         role = torch.stack([is_train, near_train], 1)
 
-        edges, _, _, neighbours = whole.hop(nodes)
+        hop = whole.hop(nodes)
+        edges, neighbours = hop.pattern, hop.sources
         confidence = z.softmax(1).amax(1)
         around = edges.sum(confidence[neighbours][edges.col]) / edges.counts
         ordered = z[neighbours].sort(1).values

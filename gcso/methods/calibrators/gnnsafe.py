@@ -12,7 +12,8 @@ from gcso.methods.detectors import smoothed_energy
 from gcso.methods.graph import Graph
 
 LEAST_SHARE = 1e-4  # a logistic curve cannot have a mean of exactly 0 or 1
-SEARCH_MARGIN = 20  # the sigmoid of so many deviations beyond every score is below any such share
+# The offset is sought up to this far beyond every score, since σ(−20) is well below LEAST_SHARE.
+SEARCH_MARGIN = 20
 
 
 def storey_share(known: Tensor, unlabelled: Tensor) -> float:
@@ -72,6 +73,6 @@ class GNNSafe(Calibrator):
         self.offset_ = offset_for(self.ood_share_, unlabelled / self.scale_)
 
     def _predict(self, z: Tensor, graph: Graph) -> Tensor:
-        odds = (smoothed_energy(z, graph).double() / self.scale_ - self.offset_)[:, None]
+        log_odds = (smoothed_energy(z, graph).double() / self.scale_ - self.offset_)[:, None]
         known = (z.double() / self.temperature_).softmax(1)
-        return torch.cat([known * (-odds).sigmoid(), odds.sigmoid()], 1)
+        return torch.cat([known * (-log_odds).sigmoid(), log_odds.sigmoid()], 1)

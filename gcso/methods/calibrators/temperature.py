@@ -25,12 +25,15 @@ def fit_temperature(z: Tensor, y: Tensor) -> float:
     if spread == 0:
         return 1.0
     z = z / spread
-    wanted = z.gather(1, y[:, None]).mean()
-    if wanted == 0:
-        wanted = z.topk(2).values[:, 1].mean() / (len(z) + 2)
+    true_logit = z.gather(1, y[:, None]).mean()
+    if true_logit == 0:  # each row's largest logit is 0, so no prediction is wrong
+        runner_up = z.topk(2).values[:, 1].mean()
+        true_logit = runner_up / (len(z) + 2)
 
     def slope(log_inverse: float) -> float:
-        return float((torch.softmax(z * math.exp(log_inverse), 1) * z).sum(1).mean() - wanted)
+        """The NLL's slope in 1/T: the mean expected logit, less that of the true class."""
+        probs = torch.softmax(z * math.exp(log_inverse), 1)
+        return float((probs * z).sum(1).mean() - true_logit)
 
     low, high = -LOG_BOUND, LOG_BOUND
     if slope(low) * slope(high) >= 0:  # the minimum lies on a bound, as for useless logits

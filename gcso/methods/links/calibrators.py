@@ -99,9 +99,9 @@ class PlattScaling(Estimator):
 
     def _fit(self, logit: Columns, graph: LinkGraph) -> None:
         links, others = graph.links.shape[1], graph.non_links.shape[1]
-        target = torch.where(
-            graph.labels[graph.proper], (links + 1) / (links + 2), 1 / (others + 2)
-        )
+        # Platt's soft targets stand in for 1 and 0. They follow from Laplace's rule.
+        for_link, for_other = (links + 1) / (links + 2), 1 / (others + 2)
+        target = torch.where(graph.labels[graph.proper], for_link, for_other)
         self.weights_ = logistic_regression(logit, target, PLATT_PENALTY)
 
     def _log_odds(self, logit: Columns, graph: LinkGraph) -> Tensor:
@@ -146,6 +146,7 @@ class LinkCalibrator(PlattScaling):
         score, labelled = weighted_sum(self.weights_, sample.columns), int(sample.labels.sum())
         links = labelled + sample.hidden_links
         curve = RisingCurve.fit(score, sample.labels, labelled_share=labelled / links)
+        # The random pairs made links rarer, so the curve is moved back to the given pairs' share.
         self.tails_ = curve.shifted(log_odds(_prevalence(graph)) - log_odds(links / len(score)))
 
     def _log_odds(self, logit: Columns, graph: LinkGraph) -> Tensor:

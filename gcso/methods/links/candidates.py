@@ -35,7 +35,8 @@ def candidate_pairs(evidence: PairEvidence, count: int) -> Tensor:
 def largest_in_each_group(group: Array, value: Array, count: int) -> Array:
     """The positions of each group's `count` largest values."""
     spread = np.ptp(value) if len(value) else 0
-    # One sort does it: the whole part of the key is the group, and the fraction is the value.
+    # Shrink the values until they span half the gap between two group numbers. One sort then
+    # orders by group, and within each group by falling value.
     order = (group - value.astype(float) / (2 * spread or 1)).argsort()
     sizes = np.bincount(group)
     rank = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
@@ -48,7 +49,8 @@ def _by_walks(graph: LinkGraph, walk: sp.csr_array, count: int) -> Iterator[Tens
     degree = np.diff(edges.indptr)
     first_step = _keep(edges, edges.data, BEAM)
     next_step = _keep(edges, degree[edges.indices], BEAM)
-    for batch in batches(np.full(graph.num_nodes, BEAM**2)):
+    most_reached = np.full(graph.num_nodes, BEAM**2)
+    for batch in batches(most_reached):
         known, reached = walk[batch].astype(bool), first_step[batch]
         for _ in ("two steps", "three steps"):
             reached = _keep(reached, reached.data, BEAM) @ next_step

@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from gcso.methods.matrices import Pattern, Sparse, matmul
 
 HEAD_WIDTH = 64  # of the MLP decoders' hidden layer
+# Numbers that are gathered at once: few enough for a CPU's cache, and enough to fill a GPU.
+AT_ONCE_ON_CPU, AT_ONCE_ON_GPU = 2**17, 2**24
 
 
 def pair_dots(a: Tensor, b: Tensor, pairs: Tensor) -> Tensor:
     """⟨a_u, b_v⟩ for each pair (u, v), without holding a pairs × width matrix."""
-    numbers_at_once = 2**24 if a.is_cuda else 2**17  # on a CPU, what stays in its cache
+    numbers_at_once = AT_ONCE_ON_GPU if a.is_cuda else AT_ONCE_ON_CPU
     batches = pairs.split(max(1, numbers_at_once // a.shape[1]), 1)
     dots = [torch.linalg.vecdot(a.index_select(0, u), b.index_select(0, v)) for u, v in batches]
     return torch.cat(dots)

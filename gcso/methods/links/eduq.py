@@ -100,10 +100,14 @@ class EdgeDeltaUQ(Estimator):
         """
         self._require_fitted()
         with predicting():
-            graph = LinkGraph(data, resolve_device(self.device), self.from_format_1_)
+            device = resolve_device(self.device)
+            graph = LinkGraph(data, device, assume_directed=self.from_format_1_)
             network = self._fitted_network(graph)
             shuffles = self._fixed_shuffles(network, graph)
-            return self._logits(network, graph, graph.pairs, shuffles, self.from_format_1_).cpu()
+            logits = self._logits(
+                network, graph, graph.pairs, shuffles, one_anchor_for_all=self.from_format_1_
+            )
+            return logits.cpu()
 
     def decision_function(self, data: Any) -> Tensor:
         """The (pairs,) logit of each pair's mean probability, as the link calibrators take it.
@@ -199,9 +203,8 @@ class EdgeDeltaUQ(Estimator):
             shuffles = torch.rand(1, nodes, device=device).argsort()
         if self.variant == "v3":
             masked = torch.rand(nodes, device=device) < self.mask_rate
-        (h,) = network.embed(
-            x if masked is None else without_rows(x, masked), graph.a_hat, shuffles
-        )
+        visible = x if masked is None else without_rows(x, masked)
+        (h,) = network.embed(visible, graph.a_hat, shuffles)
 
         count = graph.links.shape[1]
         pairs = torch.cat([graph.links, non_edges.sample(count)], 1)

@@ -56,7 +56,7 @@ class PairEvidence:
             "three-step walks": on_log_scale(three_step_walks(self.walk, *pairs.numpy())),
             "lower degree": lower,
             "higher degree": higher,
-            "an isolated end": (lower == 0).float(),
+            "an isolated end": (lower == 0).float(),  # ln 1, for the self-loop alone
         }
 
     def _similarities(self, pairs: Tensor) -> Columns:

@@ -60,10 +60,11 @@ def _look_alike(given: Sample, drawn: Columns) -> bool:
 
     evidence = {name: given.columns[name] for name in drawn}
     weights = ranking_weights(evidence, given.labels)
-    theirs, random = weighted_sum(weights, evidence)[~given.labels], weighted_sum(weights, drawn)
-    hard = int((theirs > random.quantile(1 - HARD_SHARE)).sum())
-    chance_of_so_many_hard = binom.sf(hard - 1, len(theirs), HARD_SHARE)
-    chance_of_such_a_gap = ks_2samp(theirs, random, method="asymp").pvalue
+    given_scores = weighted_sum(weights, evidence)[~given.labels]
+    random_scores = weighted_sum(weights, drawn)
+    hard = int((given_scores > random_scores.quantile(1 - HARD_SHARE)).sum())
+    chance_of_so_many_hard = binom.sf(hard - 1, len(given_scores), HARD_SHARE)
+    chance_of_such_a_gap = ks_2samp(given_scores, random_scores, method="asymp").pvalue
     return bool(min(chance_of_so_many_hard, chance_of_such_a_gap) > SIGNIFICANCE)
 
 

@@ -48,7 +48,8 @@ class Relation:
             data.edge_types,
             key=lambda t: (labelled_pairs(data[t])[0] is None, t[1].startswith("rev_")),
         )
-        mirrored = len(types) == 2 and types[1][::2] == types[0][::-2]
+        ends = [(source, target) for source, _, target in types]
+        mirrored = len(types) == 2 and ends[1] == ends[0][::-1]
         if len(types) != 1 and not mirrored:
             raise ValueError(
                 f"Link methods take a HeteroData with one edge type, and perhaps its reverse, but "
@@ -60,7 +61,8 @@ class Relation:
 
     @property
     def node_types(self) -> list[str]:
-        return list(dict.fromkeys(self.edge_type[::2]))
+        source, _, target = self.edge_type
+        return [source] if source == target else [source, target]
 
     @property
     def sizes(self) -> list[int]:
@@ -105,11 +107,13 @@ class Relation:
         return hetero
 
     def _offsets(self) -> Tensor:
+        """(2, 1): what the numbering of one graph adds to each source, and to each target."""
         return torch.tensor([[0], [sum(self.sizes[:-1])]])
 
     def _joint_numbers(self, pairs: Any, name: str) -> Tensor:
         pairs = as_pairs(pairs, max(self.sizes), name).cpu()
-        for end, node_type in zip(pairs, self.edge_type[::2], strict=True):
+        source, _, target = self.edge_type
+        for end, node_type in zip(pairs, (source, target), strict=True):
             if len(end) and end.max() >= (size := self.data[node_type].num_nodes):
                 raise ValueError(
                     f"{name} names {node_type} {int(end.max())}, but there are {size}."

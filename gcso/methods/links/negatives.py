@@ -20,16 +20,19 @@ class NonEdges:
     """
 
     def __init__(self, edges: Tensor, node_type: Tensor) -> None:
+        # Sort the nodes by type.
         sizes = node_type.bincount()
         self.by_type = node_type.argsort(stable=True)
         position, type_start = self.by_type.argsort(), _starts(sizes)
         rank = position - type_start[node_type]  # among the nodes of its type
 
+        # Each two joined types a ≤ b make a block of rows. An edge's end u is of type a.
         first, last = position[edges[:, edges[0] != edges[1]]].aminmax(dim=0)
         u, v = self.by_type[first], self.by_type[last]
         joined, edge_block = (node_type[u] * len(sizes) + node_type[v]).unique(return_inverse=True)
         a, b = joined // len(sizes), joined % len(sizes)
 
+        # Lay all the rows end to end, which gives each pair a place.
         block_start, row_block = _starts(sizes[b]), torch.repeat_interleave(sizes[b])
         row_rank = torch.arange(len(row_block), device=edges.device) - block_start[row_block]
         row_length = torch.where((a == b)[row_block], row_rank, sizes[a][row_block])
@@ -37,13 +40,16 @@ class NonEdges:
         self.row_node = self.by_type[type_start[b][row_block] + row_rank]
         self.row_first_partner = type_start[a][row_block]
 
-        taken = (self.row_start[block_start[edge_block] + rank[v]] + rank[u]).unique()
+        # The edges take some of the places. A non-edge's number counts the free ones before it.
+        edge_row = block_start[edge_block] + rank[v]
+        taken = (self.row_start[edge_row] + rank[u]).unique()
         self.free_before_taken = taken - torch.arange(len(taken), device=edges.device)
         self.count = int(row_length.sum()) - len(taken)
 
     def __getitem__(self, numbers: Tensor) -> Tensor:
         """The (2, numbers) pairs that have these numbers."""
-        place = numbers + torch.searchsorted(self.free_before_taken, numbers, right=True)
+        taken_before = torch.searchsorted(self.free_before_taken, numbers, right=True)
+        place = numbers + taken_before
         row = torch.searchsorted(self.row_start, place, right=True) - 1
         partner = self.by_type[self.row_first_partner[row] + place - self.row_start[row]]
         return torch.stack([partner, self.row_node[row]])

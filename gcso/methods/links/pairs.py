@@ -50,8 +50,7 @@ class LinkGraph(Graph):
 
     def types_can_link(self, u: Tensor, v: Tensor) -> Tensor:
         """Whether some edge joins the types of u and v, which broadcast against each other."""
-        types = len(self.node_type)  # at most
-        return torch.isin(self.node_type[u] * types + self.node_type[v], self._joined_types)
+        return torch.isin(self._type_keys(u, v), self._joined_types)
 
     def rules_out(self, pairs: Tensor) -> Tensor:
         """Which pairs cannot be links: a node with itself, or nodes of types that never link."""
@@ -63,9 +62,12 @@ class LinkGraph(Graph):
 
     @cached_property
     def _joined_types(self) -> Tensor:
-        a, b = self.node_type[self.edge_index[:, ~self.loops]]
-        types = len(self.node_type)
-        return torch.cat([a * types + b, b * types + a]).unique()
+        u, v = self.edge_index[:, ~self.loops]
+        return torch.cat([self._type_keys(u, v), self._type_keys(v, u)]).unique()
+
+    def _type_keys(self, u: Tensor, v: Tensor) -> Tensor:
+        """One number for the types of u and v, in that order. No type reaches `num_nodes`."""
+        return self.node_type[u] * self.num_nodes + self.node_type[v]
 
     @cached_property
     def model_input(self) -> Matrix:

@@ -111,7 +111,8 @@ class LinkPredictor(Estimator):
             non_edges = NonEdges(edges, graph.node_type).count
             _require_room(edges.shape[1], non_edges)
             missing_links = edges.shape[1] * self.missing / (1 - self.missing)
-            train, val = map(_read, hold_out(graph, [HIDDEN_SHARE], [1.0], self.seed))
+            parts = hold_out(graph, shares=[HIDDEN_SHARE], negatives=[1.0], seed=self.seed)
+            train, val = map(_read, parts)
             inputs, model, rehearsal = self._rehearse(train, val, missing_links)
             odds, recall = rehearsal.odds(), rehearsal.recall
             check, auroc = rehearsal.check()
@@ -175,17 +176,15 @@ class LinkPredictor(Estimator):
         missed = hidden[:, ~among(hidden, listed, nodes)]
         rest = NonEdges(torch.cat([train.edge_index, listed, missed], 1), train.node_type)
         drawn = min(rest.count, ENOUGH_NON_LINKS)
-        pairs = torch.cat(
-            [listed, missed, rest.distinct(drawn, np.random.default_rng(self.seed))], 1
-        )
+        random_pairs = rest.distinct(drawn, np.random.default_rng(self.seed))
+        pairs = torch.cat([listed, missed, random_pairs], 1)
         position = torch.arange(pairs.shape[1])
+        is_random = position >= len(position) - drawn
         rehearsal = Rehearsal(
             columns=scorer(pairs)[0],
             hidden=among(pairs, hidden, nodes),
             short_listed=position < listed.shape[1],
-            stands_for=torch.where(
-                position < len(position) - drawn, 1.0, rest.count / max(1, drawn)
-            ),
+            stands_for=torch.where(is_random, rest.count / max(1, drawn), 1.0),
             missing_per_hidden=missing_links / hidden.shape[1],
         )
         return inputs, model, rehearsal
@@ -223,8 +222,9 @@ def _best(scored: ScoredPairs, per_node: int) -> ScoredPairs:
     ends, log_odds = scored.pairs.flatten().numpy(), scored.log_odds.repeat(2).numpy()
     is_best = torch.zeros(len(ends), dtype=torch.bool)
     is_best[largest_in_each_group(ends, log_odds, per_node)] = True
+    best_of_either_end = is_best.view(scored.pairs.shape).any(0)
     order = scored.log_odds.argsort(descending=True, stable=True)
-    chosen = order[is_best.view(2, len(order)).any(0)[order]]
+    chosen = order[best_of_either_end[order]]
     return ScoredPairs(*(part[..., chosen] for part in scored))
 
 

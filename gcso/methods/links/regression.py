@@ -51,8 +51,8 @@ def logistic_regression(
 
 def ranking_weights(columns: Columns, labels: Tensor) -> dict[str, float]:
     """Weights under which links score above non-links, both easy and hard."""
-    share = min(1.0, NON_LINK_WEIGHT * int(labels.sum()) / int((~labels).sum()))
-    return logistic_regression(columns, labels, RIDGE, torch.where(labels, 1.0, share))
+    per_non_link = min(1.0, NON_LINK_WEIGHT * int(labels.sum()) / int((~labels).sum()))
+    return logistic_regression(columns, labels, RIDGE, torch.where(labels, 1.0, per_non_link))
 
 
 def weighted_sum(weights: dict[str, float], columns: Columns) -> Tensor:
@@ -106,7 +106,7 @@ class RisingCurve(Part):
 
         def loss_and_gradient(values: object) -> tuple[float, object]:
             parameters = torch.tensor(values, requires_grad=True)
-            g = pieces @ parameters[:-1] + parameters[-1]
+            g = pieces @ parameters[:-1] + parameters[-1]  # the slopes, and then the level
             # With c the labelled share, P(1) ∝ e^g / (1 + e^g), and
             # P(0) = (1 + (1 − c) e^g) / (1 + e^g).
             log_numerator = torch.where(labels, g, F.softplus(g + log_unlabelled_share))

@@ -76,10 +76,14 @@ class Rehearsal:
     missing_per_hidden: float
 
     def __post_init__(self) -> None:
+        # A pair is hidden or not, and short-listed or not. Each of those four kinds is shuffled,
+        # and dealt evenly to the folds.
+        kind = (2 * self.hidden + self.short_listed).double()
+        place = (kind + torch.rand_like(kind)).argsort().argsort()
+        self.fold = place % FOLDS
+
         # Curves are fitted on scores whose weights did not see the pair. On a small graph, the
         # weights would otherwise pass their own noise off as skill.
-        kind = (2 * self.hidden + self.short_listed).double()
-        self.fold = (kind + torch.rand_like(kind)).argsort().argsort() % FOLDS  # even in each kind
         self.score = torch.empty_like(kind)
         for held_out in self._folds():
             self.score[held_out] = weighted_sum(self._ranking(~held_out), self.columns)[held_out]
@@ -111,7 +115,7 @@ class Rehearsal:
 
     @property
     def _hidden_share(self) -> float:
-        """Of the links that the rehearsal's graph lacks."""
+        """The share that was hidden, of all the links that the rehearsal's graph lacks."""
         return 1 / (1 + self.missing_per_hidden)
 
     def _folds(self) -> list[Tensor]:
@@ -122,6 +126,7 @@ class Rehearsal:
         return math.log(1 - self._hidden_share)
 
     def _ranking(self, chosen: Tensor) -> dict[str, float]:
+        """Weights from the chosen pairs: all hidden links, and up to about MOST_RANKED others."""
         sampled = torch.rand(len(chosen)) * chosen.sum() < MOST_RANKED
         chosen = chosen & (self.hidden | sampled)
         columns = {name: column[chosen] for name, column in self.columns.items()}

@@ -23,6 +23,8 @@ def find_sides(edge_index: Tensor, num_nodes: int) -> Tensor | None:
     doubled = sp.csr_array((np.ones(2 * len(u), bool), ends), (2 * num_nodes, 2 * num_nodes))
     count, component = connected_components(doubled, directed=False)
     even, odd = component[:num_nodes], component[num_nodes:]
+    # A graph has edges − nodes + components independent cycles. If it is bipartite, its double
+    # has twice the edges and twice the components.
     cycles = doubled.nnz // 2 - num_nodes + count // 2
     if (even == odd).any() or cycles < FEWEST_CYCLES:
         return None

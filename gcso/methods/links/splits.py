@@ -58,6 +58,7 @@ def split_links(
         typed = graph.has("node_type") or graph.node_type.any()
         parts = []
         for fields in hold_out(graph, [val, test], ratios, seed):
+            # The parts keep the user's own numbers for the types, or else get the sides found.
             fields.node_type = getattr(data, "node_type", fields.node_type) if typed else None
             part = new_data(**vars(fields))
             parts.append(Relation.of(data).as_hetero(part) if is_hetero(data) else part)
@@ -82,7 +83,8 @@ def hold_out(
             edge_label=torch.cat([torch.ones(links.shape[1]), torch.zeros(non_links.shape[1])]),
         )
 
-    parts, taken = [part(edges[:, kept], edges[:, :0])], edges
+    parts = [part(links=edges[:, kept], non_links=edges[:, :0])]
+    taken = edges  # the pairs that may not be drawn as negatives
     for chosen, ratio in zip(held_out, negatives, strict=True):
         drawn = NonEdges(taken, graph.node_type).distinct(round(ratio * len(chosen)), rng)
         parts.append(part(edges[:, chosen], drawn))

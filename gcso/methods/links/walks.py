@@ -23,17 +23,21 @@ def three_step_walks(walk: sp.csr_array, u: Array, v: Array) -> Array:
     of a neighbouring hub's neighbours, as a row of W² would.
     """
     uphill, rows = _uphill(walk), SortedRows(walk)
+
+    # Each pair is walked from both ends. The walks are sorted by the node that they start from,
+    # so those from nodes[i] are order[bounds[i] : bounds[i + 1]].
     start, end = np.concatenate([u, v]), np.concatenate([v, u])
     order = start.argsort(kind="stable")
     nodes, first, position = np.unique(start[order], return_index=True, return_inverse=True)
-    bounds, sums = np.append(first, len(order)), np.empty(len(order))
+    bounds = np.append(first, len(order))
+
+    sums = np.empty(len(order))
     entries = walk[nodes].sign() @ np.diff(uphill.indptr)  # at most, in each row of W U
     for batch in batches(entries):
-        pairs = slice(bounds[batch.start], bounds[batch.stop])
-        reached = SortedRows(walk[nodes[batch]] @ uphill)
-        sums[order[pairs]] = row_dots(
-            reached, rows, position[pairs] - batch.start, end[order[pairs]]
-        )
+        reached = SortedRows(walk[nodes[batch]] @ uphill)  # these nodes' rows of W U
+        span = slice(bounds[batch.start], bounds[batch.stop])
+        walks, row_in_reached = order[span], position[span] - batch.start
+        sums[walks] = row_dots(reached, rows, row_in_reached, end[walks])
     return sums[: len(u)] + sums[len(u) :]
 
 
@@ -41,6 +45,7 @@ def _uphill(walk: sp.csr_array) -> sp.csr_array:
     """U, with W = U + Uᵀ. Ties in degree go by node number, and the diagonal is halved."""
     rank = np.diff(walk.indptr).argsort(kind="stable").argsort()
     entries = walk.tocoo()
+    # An entry keeps all of its value if it leads uphill, none if downhill, and half if neither.
     share = (np.sign(rank[entries.col] - rank[entries.row]) + 1) / 2
     uphill = sp.csr_array((entries.data * share, entries.coords), walk.shape, walk.dtype)
     uphill.eliminate_zeros()

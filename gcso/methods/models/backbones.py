@@ -40,7 +40,8 @@ class Field(NamedTuple):
         kept, edges, position, _ = k_hop_subgraph(
             nodes, 2, edge_index, relabel_nodes=True, num_nodes=x.shape[0], directed=True
         )
-        return Field(x.take(kept), edges, edges[:, torch.isin(edges[1], position)], position)
+        into_nodes = edges[:, torch.isin(edges[1], position)]
+        return Field(x.take(kept), first=edges, second=into_nodes, nodes=position)
 
 
 class TwoLayers(nn.Module):
@@ -77,7 +78,7 @@ class TwoLayers(nn.Module):
 
 
 def _plain_edges(adjacency: Sparse) -> Tensor:
-    """The `edge_index` for PyG's layers, which read no weight and see to each node themselves."""
+    """The `edge_index` for PyG's layers, which read no weights and need no self-loops."""
     source, target = adjacency.pattern.col, adjacency.pattern.row
     return torch.stack([source, target])[:, (source != target) & (adjacency.values > 0)]
 

@@ -15,6 +15,8 @@ from gcso.methods.models.training import Adam, descend, train
 from gcso.methods.pyg import new_data
 from gcso.methods.runtime import seeded
 
+ROUNDING = 1e-7  # logits that differ by less have not changed with the edge weights
+
 _REMEDY = (
     "GCSO works by changing edge weights, so the backbone must take `edge_weight` and pass it to "
     "layers that use it, such as GCNConv(cached=False) or GraphConv. For other models, use a "
@@ -63,7 +65,7 @@ class CustomBackbone:
         except (TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"The backbone failed on edge weights ({error}). {_REMEDY}") from error
         cached = any(getattr(module, "cached", False) for module in self.model.modules())
-        if cached or torch.allclose(before, after, atol=1e-7):
+        if cached or torch.allclose(before, after, atol=ROUNDING):
             raise ValueError(f"The backbone ignores edge weights. {_REMEDY}")
         if before.dim() != 2 or before.shape[1] < self.graph.num_classes:
             raise ValueError(

@@ -4,8 +4,7 @@ It is trained toward the labels, a prior from graph distances, and an ordinary G
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +26,11 @@ PRIOR_HOPS = 5  # a train node any further away would add less than 2e-8
 SEARCH_BATCH = 128  # train nodes per search; each takes a column of memory
 LARGEST_LOGIT = 20  # keeps exp(z), and the gamma functions of it, finite
 
-Loss = Callable[[Tensor, bool], Tensor]  # from every node's logits, and whether it is for training
+
+class Loss(Protocol):
+    """From every node's logits to the loss on the train nodes, or else on the validation nodes."""
+
+    def __call__(self, logits: Tensor, training: bool) -> Tensor: ...
 
 
 def kernel_prior(graph: Graph, hops: int = PRIOR_HOPS) -> Tensor:
@@ -80,9 +83,9 @@ class Network(nn.Module):
         self.w1 = nn.Parameter(glorot(graph.x.shape[1], hidden))
         self.w2 = nn.Parameter(glorot(hidden, graph.num_classes))
 
-    def forward(self) -> Tensor:
-        """Every node's logits."""
-        rate = self.rate * self.training
+    def forward(self, training: bool) -> Tensor:
+        """Every node's logits, with dropout if `training`."""
+        rate = self.rate if training else 0.0
         x = self.x.with_values(dropout(self.x.values, rate))
         hidden = (self.a_hat @ (x @ self.w1)).relu_()
         return self.a_hat @ (dropout(hidden, rate) @ self.w2)
@@ -93,10 +96,10 @@ class Network(nn.Module):
 
         def step() -> None:
             penalty = decay / 2 * self.w1.square().sum()
-            descend(optimiser, loss(self.train()(), True) + penalty)
+            descend(optimiser, loss(self(training=True), training=True) + penalty)
 
         def validate() -> Tensor:
-            return loss(self.eval()(), False)
+            return loss(self(training=False), training=False)
 
         if patience:
             train(step, validate, self.parameters(), epochs=epochs, patience=patience)
@@ -170,9 +173,9 @@ def gkde(
         teacher = Network(graph, hidden, dropout).to(graph.device)
         student = Network(graph, hidden, dropout).to(graph.device)
         teacher.fit(teacher_loss, teacher_decay, min(teacher_epochs, epochs), patience)
-        student_loss = StudentLoss(graph, teacher_logits=teacher.eval()().detach())
+        student_loss = StudentLoss(graph, teacher_logits=teacher(training=False).detach())
         student.fit(student_loss, STUDENT_DECAY, epochs, patience)
         with torch.no_grad():
-            passes = torch.stack([student.train()() for _ in range(DROPOUT_PASSES)])
+            passes = torch.stack([student(training=True) for _ in range(DROPOUT_PASSES)])
     alpha = concentration(passes.mean(0))
     return ScoredLogits(alpha.log().cpu(), vacuity(alpha).cpu())

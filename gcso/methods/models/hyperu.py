@@ -5,7 +5,7 @@
 λ sets the share of edges kept, three dropout rates and the weight decay.
 """
 
-import itertools
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -80,7 +80,7 @@ class Network(nn.Module):
     def __init__(self, features: int, classes: int) -> None:
         super().__init__()
         widths = [features, *[HIDDEN] * (LAYERS - 1), classes]
-        self.layers = nn.ModuleList(itertools.starmap(Layer, itertools.pairwise(widths)))
+        self.layers = nn.ModuleList(Layer(inputs, outputs) for inputs, outputs in pairwise(widths))
 
     def forward(
         self, field: DeepField, lam: Tensor, a_tilde: Tensor, rates: Tensor | None = None

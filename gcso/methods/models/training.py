@@ -101,8 +101,9 @@ class Adam:
         rows = zip(self.params, self.means, self.squares, self.steps, strict=True)
         moving = [(param, param.grad, *state) for param, *state in rows if param.grad is not None]
         params, grads, means, squares, steps = map(list, zip(*moving, strict=True))
+        amsgrad_maxima: list[Tensor] = []  # required, though AMSGrad is off
         adam_step(
-            params, grads, means, squares, [], steps,
+            params, grads, means, squares, amsgrad_maxima, steps,
             lr=self.lr, weight_decay=self.weight_decay, beta1=0.9, beta2=0.999, eps=1e-8,
             amsgrad=False, maximize=False, fused=True, capturable=params[0].is_cuda,
         )  # fmt: skip

@@ -64,9 +64,8 @@ class Decisive(nn.Module):
         self.halves = torch.block_diag(z - source_mean, z - target_mean)
 
         width = WIDTH_PER_CLASS * classes
-        self.w1 = nn.Parameter(
-            uniform(2 * classes, 2 * classes, width)
-        )  # batch norm cancels a bias
+        # The first layer has no bias, since batch norm would cancel it.
+        self.w1 = nn.Parameter(uniform(2 * classes, 2 * classes, width))
         self.scale, self.shift = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
         self.w2, self.b2 = nn.Parameter(uniform(width, width)), nn.Parameter(uniform(width, 1))
 
@@ -80,7 +79,8 @@ class Decisive(nn.Module):
         """The first layer and batch norm as one affine map, applied to nodes and not to edges."""
         variance = (self.w1 * (self.covariance @ self.w1)).sum(0)  # wᵀ Σ w for each unit
         weight = self.w1 * self.scale * (variance + BATCH_NORM_EPS).rsqrt()
-        return edges.add_ends @ torch.addmm(self.shift / 2, self.halves, weight)
+        per_end = torch.addmm(self.shift / 2, self.halves, weight)  # each end brings half the shift
+        return edges.add_ends @ per_end
 
 
 def _nll(backbone: GCN, decisive: Decisive, nodes: Tensor, training: bool) -> Callable[[], Tensor]:
@@ -91,7 +91,12 @@ def _nll(backbone: GCN, decisive: Decisive, nodes: Tensor, training: bool) -> Ca
     edges, y = Edges.among(graph, positions), graph.y[nodes]
     # The frozen GCN keeps its dropout. Without it the train loss is too near 0 to teach much.
     logits_under = backbone.local(nodes, backbone.dropout if training else 0.0)
-    return lambda: F.cross_entropy(logits_under(decisive.train(training)(edges)), y)
+
+    def loss() -> Tensor:
+        decisive.train(training)
+        return F.cross_entropy(logits_under(decisive(edges)), y)
+
+    return loss
 
 
 def _decisive_weights(backbone: GCN, epochs: int) -> Tensor:
@@ -127,7 +132,7 @@ def dcgc(
         device: "auto", "cpu", "cuda" or "cuda:1".
 
     Returns:
-        "edge_weight", of shape (E,) in `Graph.edge_index`'s order, and "logits", of shape (N, K).
+        `edge_weight`, of shape (E,) in `Graph.edge_index`'s order, and `logits`, of shape (N, K).
 
     Example:
         >>> probs = dcgc(data, seed=0).logits.softmax(1)

@@ -150,6 +150,7 @@ class GCSO(Estimator):
             steps = self._play(episode, number, agent, replay)
 
             actions = edge_actions(graph, agent.actor, standardiser)
+            # The edge with the largest action keeps its given weight, and the others are lowered.
             weight = graph.adjacency.values * (actions / actions.max())
             val_logits = backbone.fit(weight)
             nll = float(F.cross_entropy(val_logits, y_val))

@@ -93,7 +93,8 @@ def walk(graph: Graph, starts: Tensor, limit: int) -> Tensor:
 def judges(graph: Graph, edges: Tensor) -> Tensor:
     """(edges, labelled nodes): each row averages over the labelled nodes in N[u] ∪ N[v]."""
     labelled = len(graph.labelled)
-    column = torch.full((graph.num_nodes,), labelled, device=graph.device)  # a spare column
+    # Each labelled node has a column. All other nodes share a last one, which is then dropped.
+    column = torch.full((graph.num_nodes,), labelled, device=graph.device)
     column[graph.labelled] = torch.arange(labelled, device=graph.device)
     near = torch.zeros(len(edges), labelled + 1, device=graph.device)
     for ends in graph.edge_index[:, edges]:

@@ -16,6 +16,10 @@ BATCH_SIZE = 64
 WARM_UP = 320  # transitions that are collected before the first update
 TARGET_RATE = 0.001
 
+# A CUDA graph would fix the bound of `randint`, while the buffer's size grows. So a slot is a draw
+# below this bound, modulo the size. The bound is so large that all slots are equally likely.
+DRAW_BOUND = 2**40
+
 StatesT = TypeVar("StatesT", bound=States, covariant=True)
 
 
@@ -58,12 +62,11 @@ class Replay:
             for _ in range(2)
         )
         outcomes = torch.empty(3, capacity, device=device)  # action, reward and alive
-        size = torch.zeros(
-            (), dtype=torch.long, device=device
-        )  # a tensor, for a CUDA graph to read
+        # The size is a tensor, so that a CUDA graph reads its latest value.
+        size = torch.zeros((), dtype=torch.long, device=device)
 
         def learn() -> None:
-            slots = torch.randint(2**40, (BATCH_SIZE,), device=device) % size  # uniform below size
+            slots = torch.randint(DRAW_BOUND, (BATCH_SIZE,), device=device) % size
             action, reward, alive = outcomes.index_select(1, slots)
             update(Transitions(states.take(slots), action, reward, next_states.take(slots), alive))
 

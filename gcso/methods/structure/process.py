@@ -148,7 +148,7 @@ class Episode:
         table = pad_sequence([candidates[u] for u in targets], batch_first=True, padding_value=-1)
         table = table.to(graph.device)
         self.edges = torch.where(table >= 0, table, table[:, :1])
-        self.used = table < 0
+        self.used = table < 0  # so that the filling is never chosen
 
         # Only the candidates' ends matter. `ends` and `own` are positions among those nodes.
         nodes, self.ends = graph.edge_index[:, self.edges].unique(return_inverse=True)
@@ -188,7 +188,8 @@ class Episode:
         Where several targets are on one edge, the first one's action is that of them all.
         """
         pair = pair_of(self.graph, self.edge)
-        first_on_edge = (pair[:, None] == pair).byte().argmax(1)
+        on_same_edge = pair[:, None] == pair  # (targets, targets)
+        first_on_edge = on_same_edge.byte().argmax(1)  # of equal values, argmax gives the first
         applied, given = action[first_on_edge], self.graph.adjacency.values
         for direction in (self.edge, self.graph.reverse[self.edge]):
             self.weight[direction] = given[direction] * applied

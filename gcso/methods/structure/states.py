@@ -150,7 +150,8 @@ def over_edges(graph: Graph, projected: Tensor, head: Callable[[Tensor], Tensor]
     """
     once = graph.once.nonzero()[:, 0]
     chunks = graph.edge_index[:, once].split(EDGES_AT_ONCE[graph.device.type], dim=1)
-    values = torch.cat([head(pair_sums(u, v, len(projected), 0.5) @ projected) for u, v in chunks])
+    means = (pair_sums(u, v, len(projected), weight=0.5) @ projected for u, v in chunks)
+    values = torch.cat([head(mean) for mean in means])
     per_edge = values.new_empty(len(graph.reverse))
     per_edge[once] = values
     per_edge[graph.reverse[once]] = values
