@@ -55,8 +55,9 @@ MANUAL = Path(__file__).parents[1] / "docs"
 BUSY_CORES = 0.3  # more other work than this slows a two-thread baseline many times over
 
 
-def page_of(section: str) -> Path:
-    return next(p for p in MANUAL.glob("*.md") if f"<!-- {section} -->" in p.read_text("utf-8"))
+def pages_of(section: str) -> list[Path]:
+    """The pages that have a place for this table. Some tables are only printed."""
+    return [p for p in MANUAL.glob("*.md") if f"<!-- {section} -->" in p.read_text("utf-8")]
 
 
 def rows_of(section: str, datasets: list[str]) -> speed.Rows:
@@ -84,8 +85,8 @@ def main() -> None:
             lines.append(f"| {' | '.join(row)} |{rule}")
             print(lines[-1], flush=True)
         print()
-        if not arguments.datasets:
-            replace_block(page_of(section), section, "\n".join([*lines, ""]))
+        for page in [] if arguments.datasets else pages_of(section):
+            replace_block(page, section, "\n".join([*lines, ""]))
 
 
 if __name__ == "__main__":

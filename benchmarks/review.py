@@ -35,6 +35,7 @@ def _redrawn(review: gcso.Review, order: Tensor) -> gcso.Review:
     fresh = copy.copy(review)
     fresh.order_, fresh.asked_ = order, 0
     fresh.answers_ = torch.full_like(review.answers_, NO_ANSWER)
+    fresh.told_ = torch.zeros_like(review.told_)
     return fresh
 
 

@@ -85,7 +85,7 @@ class NodeClassifier(Estimator):
         calibrator: A node calibrator, of which a copy is fitted. The default is
             `OpenWorldCalibrator` with this seed.
         seed: Fixes the model's first weights and its dropout.
-        device: Where the model runs: "auto", "cpu" or "cuda".
+        device: Where the model runs: "auto", "cpu" or "cuda". A calibrator has its own setting.
 
     Attributes:
         calibrator_: The fitted calibrator. The default one has `ood_share_` and its interval.

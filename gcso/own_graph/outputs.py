@@ -51,11 +51,12 @@ class OutputFolder:
             return False
         return path.is_dir() or _sha256(path) != self._checksums().get(name)
 
-    def write(self, writers: Mapping[str, Writer]) -> list[str]:
+    def write(self, writers: Mapping[str, Writer], users: Iterable[str] = ()) -> list[str]:
         """Write every file or none. Returns a sentence for each of the user's that was moved.
 
         Each writer is given a path to write to. A killed run may leave hidden partial files, which
-        the next run takes over.
+        the next run takes over. The files named in `users` hold the user's work, so no later run
+        will replace them.
         """
         self.path.mkdir(parents=True, exist_ok=True)
         partial = {name: self.path / f".{name}.partial" for name in writers}
@@ -64,6 +65,8 @@ class OutputFolder:
                 writer(partial[name])
             notes = [self._move_aside(name) for name in writers if self.holds_users(name)]
             checksums = self._checksums() | {name: _sha256(partial[name]) for name in writers}
+            for name in users:
+                del checksums[name]
             for name, path in partial.items():
                 path.replace(self.path / name)
             write_atomically(self.path / CHECKSUMS, json.dumps(checksums, indent=2))

@@ -91,7 +91,7 @@ class Findings:
 
     @property
     def has_unknown(self) -> bool:
-        """Whether anything says which nodes are unknown: the method, or a random sample."""
+        """Whether anything says which nodes are unknown: the method, or a reviewer."""
         return self.fit.probs.shape[1] > len(self.graph.classes) or bool(self.answered.any())
 
     @cached_property

@@ -27,6 +27,8 @@ class FittedTables(Part):
     classes: list[str]
     recipe: Recipe
     directed: bool
+    train: Tensor  # masks over the ids
+    val: Tensor
 
     @staticmethod
     def of(graph: UserGraph, directed: bool) -> "FittedTables":
@@ -34,7 +36,17 @@ class FittedTables(Part):
         with pa.ipc.new_stream(stream, table.schema) as writer:
             writer.write(table)
         packed = torch.frombuffer(bytearray(stream.getvalue()), dtype=torch.uint8)
-        return FittedTables(packed, graph.classes, graph.recipe, directed)
+        masks = torch.from_numpy(graph.train), torch.from_numpy(graph.val)
+        return FittedTables(packed, graph.classes, graph.recipe, directed, *masks)
+
+    def restore_split(self, graph: UserGraph) -> None:
+        """Mark the nodes that the model was fitted on, so that no review or test uses them."""
+        rows = graph.find(self.ids)
+        train, val = np.zeros((2, len(graph.ids)), bool)
+        train[rows[self.train.numpy() & (rows >= 0)]] = True
+        val[rows[self.val.numpy() & (rows >= 0)]] = True
+        graph.train, graph.val = train | (graph.train & ~val), val | (graph.val & ~train)
+        graph.test = graph.test & ~(train | val)
 
     @property
     def ids(self) -> pa.Array:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from gcso.methods.metrics import Array
 from gcso.methods.review.review import Review
-from gcso.methods.review.sample import NO_ANSWER
+from gcso.methods.review.sample import NO_ANSWER, drawing_seed
 from gcso.own_graph.outputs import as_spreadsheet_text
 from gcso.own_graph.reading import Reading, UserGraph, class_name, read_table
 from gcso.own_graph.wording import counted, listed
@@ -27,13 +27,14 @@ PASSED_OVER = {"", "?", "??", "???", "-", "na", "n/a", "nan", "skip", "skipped",
 MISSPELLING_LIKENESS, MOST_MISSPELLINGS = 0.8, 2
 
 
-def drawing_order(ids: pa.Array, seed: int) -> Array:
-    """The nodes in a random order that follows from their ids and the seed alone.
+def drawing_order(ids: pa.Array, labelled: Array, seed: int) -> Array:
+    """The nodes in a random order that follows from the seed, their ids and which are labelled.
 
     So the sample does not depend on the order of the rows, and most of it stays if the graph grows.
     """
-    prefix = f"{seed} ".encode()
-    names = ids.cast(pa.large_binary()).to_pylist()
+    ids = ids.cast(pa.large_binary())
+    prefix = b"%d " % drawing_seed(seed, b"\n".join(sorted(ids.filter(labelled).to_pylist())))
+    names = ids.to_pylist()
     tickets = b"".join([hashlib.blake2s(prefix + name, digest_size=8).digest() for name in names])
     return np.frombuffer(tickets, "<u8").argsort(kind="stable")
 
@@ -45,7 +46,7 @@ class FilledSheet:
     Attributes:
         name: Of the file.
         written: The label as it was written, by node, for every row of an unlabelled node.
-        labels: The same as a class number, K or -1.
+        labels: The same as a class number, K or -1, for the rows that are not blank.
         notes: Sentences on whatever was not taken as it stood.
     """
 
@@ -84,7 +85,9 @@ def read_sheet(path: str | Path, graph: UserGraph, reading: Reading) -> FilledSh
             f"{name} has {counted(already, 'node')} from the train and val rows, whose labels "
             f"there were used instead: {listed(already)}."
         )
-    return FilledSheet(name, written, {n: meanings[text] for n, text in written.items()}, notes)
+    return FilledSheet(
+        name, written, {n: meanings[text] for n, text in written.items() if text}, notes
+    )
 
 
 def _meanings(
@@ -128,9 +131,13 @@ def _misspelt(text: str, names: list[str]) -> str | None:
     return next(iter(difflib.get_close_matches(text, alike, 1, MISSPELLING_LIKENESS)), None)
 
 
-def tell(review: Review, sheet: FilledSheet) -> list[str]:
-    """Give the review these answers, and say how they count."""
-    review.ask(len(review.answers_))  # the sheet may be any first part of the whole order
+def tell(review: Review, sheet: FilledSheet, size: int) -> list[str]:
+    """Give the review these answers, and say how they count.
+
+    The draw is taken to have had `size` nodes, or as many as the sheet lists without a gap.
+    """
+    has_row = np.isin(review.order_.numpy(), list(sheet.written))
+    review.ask(max(size, int(np.logical_and.accumulate(has_row).sum())))
     review.tell(list(sheet.labels), list(sheet.labels.values()))
     sample, skipped = review.sample_, review.skipped_.tolist()
     answers = int((review.answers_ != NO_ANSWER).sum())
@@ -139,8 +146,9 @@ def tell(review: Review, sheet: FilledSheet) -> list[str]:
     if answers and not len(sample):
         notes.append(
             "They are not this graph's random sample from its first row on, so they improve the "
-            "probabilities but give no bound. The sheet may be stale: drawn for other files, or "
-            "with another seed. Or its first rows were skipped or deleted."
+            "probabilities but give no bound. The sheet may be stale: drawn for other nodes, for "
+            "other train and val rows, or with another seed. Or its first rows were skipped or "
+            "deleted."
         )
     elif picked:
         notes.append(
@@ -154,8 +162,8 @@ def tell(review: Review, sheet: FilledSheet) -> list[str]:
         )
     if blank := len(skipped) - len(missing):
         notes.append(
-            f"It skips {counted(blank, 'row')} before its last answer. A skipped node may be a "
-            "hard one, so each counts as an error. Fill them in to accept more."
+            f"It skips {counted(blank, 'row')} of the sample. A skipped node may be a hard "
+            "one, so each counts as an error. Fill them in to accept more."
         )
     return notes
 

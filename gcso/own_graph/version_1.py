@@ -13,7 +13,6 @@ from gcso.methods.models.gcn import train_gcn
 from gcso.methods.runtime import Device
 from gcso.own_graph.fitting import Arrays, Fit
 from gcso.own_graph.reading import UserGraph
-from gcso.own_graph.splitting import complete_split
 
 
 def class_names(model: object) -> list[str]:
@@ -27,7 +26,6 @@ def trained_its_gcn(model: object) -> bool:
 def retrain_and_apply(
     calibrator: Calibrator, graph: UserGraph, directed: bool, seed: int, device: Device
 ) -> Fit:
-    complete_split(graph, seed)
     data = Arrays.of(graph, directed)
     view = data.view
     x = standardise(view.x).dense()

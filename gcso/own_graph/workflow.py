@@ -15,7 +15,7 @@ from gcso.methods.review import groups
 from gcso.methods.review.inputs import require_error_rate
 from gcso.methods.review.review import Review
 from gcso.methods.runtime import Device, isolated, resolve_device, seeded
-from gcso.own_graph import sheet
+from gcso.own_graph import sheet, version_1
 from gcso.own_graph.fitting import CALIBRATORS, Arrays, Fit, fit_anew, new_calibrator
 from gcso.own_graph.outputs import OutputFolder, Writer, write_csv
 from gcso.own_graph.reading import Reading, UserGraph, read_graph
@@ -110,26 +110,24 @@ def calibrate(
     with Steps(
         "Reading", "Fitting" if saved is None else "Scoring", "Deciding", "Writing"
     ) as steps:
-        graph = _read(nodes, edges, reading, saved)
+        graph = _read(nodes, edges, reading, saved, seed)
         filled = None if reviewed is None else sheet.read_sheet(reviewed, graph, reading)
         if model and graph.outputs is not None:
             graph.fail("it holds a model's outputs, so no model is trained. Leave out --model.")
 
         steps.next()
+        data = Arrays.of(graph, reading.directed)
         if saved is None:
-            complete_split(graph, seed)
             calibrator = new_calibrator(
                 method or "open-world", labels=labels or "any", seed=seed, device=device
             )
-            data = Arrays.of(graph, reading.directed)
             fit = fit_anew(graph, data, calibrator, model or "gcn", seed, device)
             tables: FittedTables | None = FittedTables.of(graph, reading.directed)
         else:
-            data = Arrays.of(graph, reading.directed)
             fit, tables = saved.apply(graph, data, seed, device), saved.tables
 
         steps.next()
-        findings = _decide(graph, data, fit, filled, max_error, seed)
+        findings = _decide(graph, data, fit, filled, review_size, max_error, seed)
         result = Calibration(findings)
 
         steps.next()
@@ -141,7 +139,7 @@ def calibrate(
                 REPORT: lambda path: path.write_text(result.page(), "utf-8"),
                 MODEL: lambda path: storage.save(fit.model, path, tables),
             }
-            moved = folder.write(writers)
+            moved = folder.write(writers, users=sheets if filled else ())
             result.written = [*moved, f"Wrote {', '.join(writers)} to {folder.path}"]
     return result
 
@@ -174,11 +172,20 @@ def _directed(asked: bool, saved: Saved | None) -> bool:
     return saved.tables.directed
 
 
-def _read(nodes: str | Path, edges: str | Path, reading: Reading, saved: Saved | None) -> UserGraph:
+def _read(
+    nodes: str | Path, edges: str | Path, reading: Reading, saved: Saved | None, seed: int
+) -> UserGraph:
+    """The graph, with the train and validation rows that the model has or will have."""
     if saved is None:
-        return read_graph(nodes, edges, reading)
-    recipe = saved.tables.recipe if saved.tables else None
-    return read_graph(nodes, edges, reading, classes=saved.classes, recipe=recipe)
+        graph = read_graph(nodes, edges, reading)
+    else:
+        recipe = saved.tables.recipe if saved.tables else None
+        graph = read_graph(nodes, edges, reading, classes=saved.classes, recipe=recipe)
+    if saved is None or (version_1.trained_its_gcn(saved.model) and graph.outputs is None):
+        complete_split(graph, seed)
+    elif saved.tables:
+        saved.tables.restore_split(graph)
+    return graph
 
 
 def _decide(
@@ -186,13 +193,14 @@ def _decide(
     data: Arrays,
     fit: Fit,
     filled: sheet.FilledSheet | None,
+    review_size: int,
     max_error: float,
     seed: int,
 ) -> Findings:
     """Take in the reviewer's answers, accept what is safe, and group what is unknown."""
-    order = sheet.drawing_order(graph.ids, seed)
+    order = sheet.drawing_order(graph.ids, graph.train | graph.val, seed)
     review = Review.from_probabilities(fit.probs, data.view, len(graph.classes), seed, order)
-    notes = sheet.tell(review, filled) if filled else []
+    notes = sheet.tell(review, filled, review_size) if filled else []
     probs, acceptance = review.predict_proba(), review.assess(max_error)
     with seeded(seed, CPU):
         view, points = data.view, review.coordinates_
@@ -222,7 +230,8 @@ def _sheet(
 ) -> tuple[dict[str, Writer], str]:
     """The sheet to write, if any, and a sentence about it. One with answers is never replaced."""
     review = findings.review
-    nodes = review.order_[: max(size, len(review.sample_))].numpy()
+    drawn, rest = review.order_.tensor_split([max(size, len(review.sample_))])
+    nodes = torch.cat([drawn, rest[review.told_[rest]]]).numpy()
     writer = partial(
         sheet.write_sheet, graph=findings.graph, nodes=nodes, earlier=filled, encoding=encoding
     )

@@ -108,8 +108,45 @@ def test_a_misspelling_is_named_and_two_answers_are_refused(loop):
 
 def test_the_draw_is_even_and_follows_the_ids_not_the_rows():
     ids = np.arange(1000).astype(str)
-    order = ids[sheet.drawing_order(pa.array(ids), 0)]
+    order = ids[sheet.drawing_order(pa.array(ids), ids == "7", 0)]
     grown = np.arange(1100)[::-1].astype(str)
-    later = grown[sheet.drawing_order(pa.array(grown), 0)]
+    later = grown[sheet.drawing_order(pa.array(grown), grown == "7", 0)]
     assert later[np.isin(later, ids)].tolist() == order.tolist()
     assert abs(np.corrcoef(order.astype(int), np.arange(1000))[0, 1]) < 0.1
+    relabelled = ids[sheet.drawing_order(pa.array(ids), ids == "8", 0)]
+    assert np.isin(relabelled[:100], order[:100]).mean() < 0.3
+
+
+def test_labelling_all_that_was_not_accepted_keeps_what_was(loop):
+    run, filled, truth = loop
+    first = run(filled, max_error=0.03)
+    found = first.findings
+    left = truth[found.unlabelled & ~found.answered & ~found.acceptance.accepted.numpy()]
+    extended = pd.concat([filled, left.rename("label").rename_axis("id").reset_index()])
+    second = run(extended, max_error=0.03).findings
+    assert len(second.review.sample_) < 220 and not len(second.review.skipped_)
+    assert second.acceptance.accepted.sum() > 0.9 * found.acceptance.accepted.sum() > 0
+
+
+def test_a_sheet_that_was_written_with_answers_is_the_users(loop, tmp_path):
+    run, filled, truth = loop
+    picked = truth.drop(filled.id)[-30:].rename("label").rename_axis("id").reset_index()
+    run(pd.concat([filled, picked]))
+    run(seed=1)
+    assert pd.read_csv(tmp_path / "out/review.csv").label.count() == 230
+
+
+def test_question_marks_at_the_end_are_skipped_rows(loop):
+    run, filled, _ = loop
+    filled.loc[170:, "label"] = "?"
+    assert len(run(filled).findings.review.skipped_) == 30
+
+
+def test_a_loaded_model_keeps_its_sample_without_a_split_column(loop, tmp_path):
+    run, filled, _ = loop
+    fitted = run(filled).findings.acceptance.accepted
+    pd.read_csv(tmp_path / "nodes.csv").drop(columns=["split", "label"]).to_csv(
+        tmp_path / "nodes.csv", index=False
+    )
+    loaded = run(filled, load=tmp_path / "out/calibrator.safetensors").findings.acceptance.accepted
+    assert fitted.any() and (fitted != loaded).sum() < 5

@@ -13,7 +13,13 @@ from gcso.methods.graph import Graph
 from gcso.methods.review.coordinates import coordinates
 from gcso.methods.review.correction import Answers, corrected
 from gcso.methods.review.inputs import open_probabilities, require_error_rate
-from gcso.methods.review.sample import NO_ANSWER, Interval, sample_size, share_interval
+from gcso.methods.review.sample import (
+    NO_ANSWER,
+    Interval,
+    drawing_seed,
+    sample_size,
+    share_interval,
+)
 from gcso.methods.review.selection import Acceptance, least_accepted_confidence, outlook
 from gcso.methods.runtime import predicting, seeded
 from gcso.methods.storage import Saveable
@@ -76,13 +82,19 @@ class Review(Saveable):
         with seeded(seed, CPU):
             graph = Graph.of(data, CPU)
             self.probs_ = open_probabilities(probs, graph.num_nodes, classes)
-            order = torch.randperm(graph.num_nodes) if order is None else as_whole(order, "order")
+            if order is None:
+                mixed = drawing_seed(seed, graph.labelled.sort().values.numpy().tobytes())
+                order = torch.randperm(
+                    len(self.probs_), generator=torch.Generator().manual_seed(mixed)
+                )
+            order = as_whole(order, "order")
             if not torch.equal(order.sort().values, torch.arange(graph.num_nodes)):
                 raise ValueError("order must list every node once.")
             self.order_ = order[~torch.isin(order, graph.labelled)]
             self.coordinates_ = coordinates(self.probs_, graph)
             self.clusters_ = Clusters.fit(self.coordinates_)
             self.answers_ = torch.full((graph.num_nodes,), NO_ANSWER)
+            self.told_ = torch.zeros(graph.num_nodes, dtype=torch.bool)
         self.num_classes_, self.asked_ = classes, 0
 
     @predicting()
@@ -106,7 +118,7 @@ class Review(Saveable):
 
         Args:
             nodes: Numbers of unlabelled nodes, of shape (answers,).
-            labels: For each, a class from 0 to K − 1, K for "no known class", or -1 for no answer.
+            labels: For each, a class from 0 to K − 1, K for "no known class", or -1 to skip it.
         """
         if as_tensor(nodes).dtype == torch.bool:
             raise ValueError("nodes must be node numbers, not a mask. Use mask.nonzero().")
@@ -127,14 +139,14 @@ class Review(Saveable):
         answers = self.answers_.index_put((nodes,), labels)
         if len(bad := nodes[answers[nodes] != labels]):
             raise ValueError(f"Node {int(bad[0])} is given two different labels.")
-        self.answers_ = answers
+        self.answers_, self.told_ = answers, self.told_.index_fill(0, nodes, True)
         return self
 
     @property
     def sample_(self) -> Tensor:
         """The drawn nodes that the intervals and the bound rest on, skipped ones included."""
         asked = self.order_[: self.asked_]
-        return asked[: sample_size(self.answers_[asked] != NO_ANSWER)]
+        return asked[: sample_size(self.told_[asked])]
 
     @property
     def skipped_(self) -> Tensor:
@@ -203,14 +215,16 @@ class Review(Saveable):
             max_error: As for `accept`.
         """
         require_error_rate(max_error)
-        # The ranking must not have seen the answers, so it is the calibrator's own. And picked
-        # nodes stay among the others, or those would no longer be like the sample.
+        # The ranking must not have seen the answers, so it is the calibrator's own.
         confidence, predicted = self._confidence_and_prediction()
         sample = self.sample_
         others, wrong = self.order_[len(sample) :], self.answers_[sample] != predicted[sample]
-        least = least_accepted_confidence(confidence[sample], wrong, confidence[others], max_error)
+        is_open = self.answers_[others] == NO_ANSWER
+        least = least_accepted_confidence(
+            confidence[sample], wrong, confidence[others], is_open, max_error
+        )
 
-        undecided = others[self.answers_[others] == NO_ANSWER]
+        undecided = others[is_open]
         accepted = torch.zeros(len(confidence), dtype=torch.bool)
         accepted[undecided] = confidence[undecided] >= least
         alike = wrong[confidence[sample] >= least]

@@ -1,5 +1,6 @@
 """Which answers count as a random sample, and what such a sample says about a share."""
 
+import hashlib
 from typing import NamedTuple
 
 import torch
@@ -18,15 +19,24 @@ class Interval(NamedTuple):
         return min(max(value, self.low), self.high)
 
 
-def sample_size(answered: Tensor) -> int:
-    """How many of the drawn nodes form the sample, given which have an answer, in drawn order.
+def drawing_seed(seed: int, labelled: bytes) -> int:
+    """A seed that also depends on which nodes are labelled.
+
+    A user may move some reviewed nodes, such as the model's mistakes, to the training labels. The
+    rest of that draw is then no random sample, so other labels must give another draw.
+    """
+    return int.from_bytes(hashlib.blake2s(b"%d %b" % (seed, labelled), digest_size=7).digest())
+
+
+def sample_size(reached: Tensor) -> int:
+    """How many of the drawn nodes form the sample, given which the reviewer wrote anything for.
 
     A reviewer may stop part of the way, and any first part of a random order is a random sample.
     But a node that was passed over may have been a hard one, so it must stay in the sample. The
     sample therefore ends where the answers most outnumber the blanks. A stray answer far down
     the list does not turn all the blanks before it into skipped nodes.
     """
-    lead = torch.where(answered, 1, -1).cumsum(0)
+    lead = torch.where(reached, 1, -1).cumsum(0)
     if not len(lead) or lead.max() <= 0:
         return 0
     return int((lead == lead.max()).nonzero().max()) + 1

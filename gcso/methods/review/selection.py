@@ -30,7 +30,7 @@ class Acceptance:
     Attributes:
         max_error: The target.
         accepted: (nodes,) booleans. None is true without a random sample.
-        open_nodes: The number of nodes that have neither a label nor an answer.
+        open_nodes: The number of nodes that have no label or answer, and were not drawn.
         sample_size: The number of randomly drawn nodes that the bound rests on.
         error_interval: A 90% interval for the real error among the accepted nodes, from the drawn
             nodes that are as confident. It is approximate, as they also set the threshold.
@@ -57,7 +57,7 @@ class Acceptance:
                 f"random. The real error is probably between {low:.1%} and {high:.1%}."
             )
         if not self.open_nodes:
-            return "Every node has a label or an answer, so no prediction is left to accept."
+            return "Every node has a label or was reviewed, so no prediction is left to accept."
         why = (
             f"{self.sample_size:,} reviewed nodes cannot show an error of {target} or less"
             if self.sample_size
@@ -80,7 +80,7 @@ class Acceptance:
 
 
 def least_accepted_confidence(
-    sample: Tensor, wrong: Tensor, others: Tensor, max_error: float
+    sample: Tensor, wrong: Tensor, others: Tensor, undecided: Tensor, max_error: float
 ) -> float:
     """The confidence from which nodes are accepted; infinity if none is.
 
@@ -88,13 +88,15 @@ def least_accepted_confidence(
         sample: The confidences of the random sample.
         wrong: Which of its predictions are wrong.
         others: The confidences of all the nodes that were not drawn.
+        undecided: Which of those have no answer, and so can be accepted. A user may have answered
+            the easiest, so all the errors are charged to these.
         max_error: α.
     """
-    ranked, of_errors = others.sort(descending=True).values, sample[wrong].sort().values
+    ranked, of_errors = others[undecided].sort(descending=True).values, sample[wrong].sort().values
     errors_above = len(of_errors) - torch.searchsorted(of_errors, ranked)
     p_values = (1 + errors_above.double()) / (len(sample) + 1)
     ranks = torch.arange(1, len(ranked) + 1, dtype=torch.float64)
-    passing = ranked[p_values <= max_error * ranks / len(ranked)]
+    passing = ranked[p_values <= max_error * ranks / len(others)]
     return float(passing[-1]) if len(passing) else math.inf
 
 

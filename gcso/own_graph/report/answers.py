@@ -44,6 +44,8 @@ def _verdict(found: Findings) -> str:
             f'Yes, where predictions.csv says "accept". That is {accepted:,} new predictions, of '
             f"which at most {100 * acceptance.max_error:g}% are expected to be wrong."
         )
+    if not acceptance.open_nodes:
+        return "There is nothing left to trust it with: every node has a label or was reviewed."
     if check is None or len(check.y) < FEWEST_TO_JUDGE:
         return "There are too few labels to tell. Review a random sample to find out."
     if not _beats_chance(check):
@@ -116,10 +118,10 @@ def unknowns(found: Findings) -> list[str]:
             "however the other labels were chosen.",
             *_flagged(found),
         ]
-    if not found.has_unknown:
+    if found.fit.probs.shape[1] == len(found.graph.classes):
         return [
-            "This method cannot say. It takes every node to be of a known class, so p_unknown is "
-            "blank. A review would tell."
+            "This method cannot say, since it takes every node to be of a known class. Reviewing "
+            "a random sample would tell."
         ]
     if open_world and open_world.closed_world_:
         return [
@@ -171,23 +173,23 @@ def _flagged(found: Findings) -> list[str]:
     """How many nodes have "unknown" as their likeliest column, and what the labels say of that."""
     graph, flagged = found.graph, found.group_of != NO_GROUP
     said = [f'The likeliest outcome is "unknown" for {counted(int(flagged.sum()), "node")}.']
-    known = graph.test & (graph.y >= 0)
+    # A node with an answer is certain, so it would flatter these figures.
+    known, unknown = graph.test & (graph.y >= 0) & ~found.answered, graph.unknown & ~found.answered
     if known.any():
         said.append(
             f"That wrongly includes {flagged[known].sum():,} of the {known.sum():,} test rows "
             "of known classes."
         )
-    if graph.unknown.any():
+    if unknown.any():
         said.append(
-            f"It rightly includes {flagged[graph.unknown].sum():,} of the "
-            f"{graph.unknown.sum():,} nodes marked as unknown."
+            f"It rightly includes {flagged[unknown].sum():,} of the {unknown.sum():,} nodes "
+            "marked as unknown."
         )
-    if graph.unknown.any() and known.any():
-        rows = known | graph.unknown
-        area = metrics.auroc(found.p_unknown[rows], graph.unknown[rows])
+    if unknown.any() and known.any():
+        area = metrics.auroc(found.p_unknown[known | unknown], unknown[known | unknown])
         said.append(f"Against those rows, p_unknown has an AUROC of {area:.1%}.")
-    if (graph.unknown & graph.test).any():
-        rows = known | (graph.unknown & graph.test)
+    if (unknown & graph.test).any():
+        rows = known | (unknown & graph.test)
         confidence, right = found.confidence[rows], (found.prediction == graph.y)[rows]
         said.append(
             f"Over all {rows.sum():,} test rows, with every prediction on an unknown node wrong, "

@@ -29,7 +29,8 @@ def named(found: Findings, node: int) -> str:
 
 def disputed(found: Findings) -> Array:
     """Which nodes have a label, and a sure prediction of another class."""
-    return (found.graph.y >= 0) & (found.prediction != found.graph.y) & (found.confidence >= SURE)
+    differs = (found.graph.y >= 0) & (found.prediction != found.graph.y)
+    return differs & (found.confidence >= SURE) & ~found.answered
 
 
 def groups(found: Findings) -> Table | Note:

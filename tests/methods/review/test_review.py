@@ -26,7 +26,8 @@ def test_a_hand_worked_selection():
     sample, wrong = torch.linspace(0.1, 0.9, 9), torch.arange(9) == 6
     others = torch.tensor([0.95, 0.2, 0.8, 0.75])
     least = [
-        selection.least_accepted_confidence(sample, wrong, others, a) for a in (0.1, 0.15, 0.2)
+        selection.least_accepted_confidence(sample, wrong, others, others > 0, a)
+        for a in (0.1, 0.15, 0.2)
     ]
     assert least == pytest.approx([torch.inf, 0.75, 0.2])
 
@@ -37,7 +38,7 @@ def test_selection_is_benjamini_hochberg_with_ties(seed):
     sample, others = (torch.rand(500, generator=rng) * 20).ceil().div(20).split([200, 300])
     wrong = torch.rand(200, generator=rng) > sample
     p = (1 + (sample[wrong] >= others[:, None]).sum(1).double()) / 201
-    least = selection.least_accepted_confidence(sample, wrong, others, 0.2)
+    least = selection.least_accepted_confidence(sample, wrong, others, others > 0, 0.2)
     assert (others >= least).tolist() == (false_discovery_control(p) <= 0.2).tolist()
     assert 0 < (others >= least).sum() < 300
 
@@ -110,6 +111,7 @@ def test_the_mean_error_is_within_the_target(skips_its_errors, problem):
     for _ in range(40):
         review.order_ = review.order_[torch.randperm(len(review.order_), generator=rng)]
         review.asked_, review.answers_ = 0, torch.full_like(truth, -1)
+        review.told_.fill_(False)
         nodes = review.ask(200)
         review.tell(nodes, truth[nodes].masked_fill(wrong[nodes] & skips_its_errors, -1))
         accepted = review.accept(0.2)
@@ -168,3 +170,22 @@ def test_reviewing_every_node_leaves_no_doubt(review, problem):
     share = float((truth == 3)[data.rest].double().mean())
     assert [review.ood_share_, *review.ood_share_interval_] == pytest.approx([share] * 3)
     assert "no prediction is left" in str(review.assess()) and not len(review.ask(1))
+
+
+def test_answers_on_the_surest_nodes_do_not_vouch_for_the_rest(problem):
+    data, logits, truth = problem
+    calibrator, errors = gcso.TemperatureScaling().fit(logits, data), []
+    for seed in range(8):
+        review = gcso.Review(calibrator, logits, data, seed)
+        nodes, surest = review.ask(200), (review.probs_.amax(1) * data.rest).topk(300).indices
+        review.tell(nodes, truth[nodes]).tell(surest, truth[surest])
+        wrong = (logits.argmax(1) != truth)[review.accept(0.2)]
+        errors.append(float(wrong.sum()) / max(1, len(wrong)))
+    assert sum(errors) / 8 < 0.2
+
+
+def test_training_on_some_reviewed_nodes_gives_a_new_draw(review, problem):
+    data, drawn = problem[0].clone(), review.ask(200)
+    data.train_mask = torch.cat([data.train_mask, drawn[:50]])
+    again = gcso.Review.from_probabilities(review.probs_, data, 3).ask(150)
+    assert torch.isin(again, drawn).float().mean() < 0.3  # chance gives 0.11
