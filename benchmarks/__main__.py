@@ -30,6 +30,7 @@ TIMINGS: dict[str, Callable[..., speed.Rows]] = {
     "links": speed.links,
     "start-up": commands.start_up,
     "end-to-end": commands.end_to_end,
+    "json": commands.json_features,
     "loop": commands.loop,
     "files": files.formats,
     "links-command": links.command,

@@ -15,11 +15,13 @@ import pyarrow.csv
 import torch
 
 import gcso
-from benchmarks import scale
+from benchmarks import files, scale
 from benchmarks.speed import Rows
 from gcso.files import EXAMPLE
 from gcso.methods import metrics
 from gcso.methods.pyg import Data, new_data
+from gcso.own_graph.fitting import Arrays
+from gcso.own_graph.reading import Reading, read_graph
 from gcso.reproduction.data.benchmarks import BENCHMARKS
 
 REPEATS = 5  # of a short command, of which the fastest counts
@@ -70,14 +72,34 @@ def end_to_end() -> Rows:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             _write_csv(data, folder)
-            files = folder / "nodes.csv", folder / "edges.csv"
-            ours = python("-m", "gcso", "calibrate", *files, "--out", folder, "--device", "cpu")
+            tables = folder / "nodes.csv", folder / "edges.csv"
+            ours = python("-m", "gcso", "calibrate", *tables, "--out", folder, "--device", "cpu")
             plain = python(
-                Path(__file__).with_name("plain_script.py"), *files, folder / "plain.csv"
+                Path(__file__).with_name("plain_script.py"), *tables, folder / "plain.csv"
             )
             briers = [_open_brier(folder / f, data) for f in ("predictions.csv", "plain.csv")]
         times = f"{ours:.1f}", f"{plain:.1f}", f"{plain / ours:.1f}×"
         yield [BENCHMARKS[name].title, *times, *(f"{brier:.3f}" for brier in briers)]
+
+
+def _from_json(folder: Path) -> tuple[float, float, float]:
+    """Seconds from the files, and for the same work from arrays; and the former's peak memory."""
+    tables, features = (folder / "nodes.csv", folder / "edges.csv"), folder / "x.json"
+    gcso.calibrate(EXAMPLE / "nodes.csv", EXAMPLE / "edges.csv")  # so that no import is timed
+    command, _ = timed(lambda: gcso.calibrate(*tables, folder / "out", features=features))
+    memory, graph = files._peak_gigabytes(), read_graph(*tables, Reading(features=features))
+    data = Arrays.of(graph, directed=False)
+    api, _ = timed(lambda: gcso.find_groups(gcso.NodeClassifier().fit_predict_proba(data), data))
+    return command, api, memory
+
+
+def json_features() -> Rows:
+    yield ["Nodes", "From the files, s", "Through the API, s", "Ratio", "Peak memory, GB"]
+    with tempfile.TemporaryDirectory() as folder:
+        files._write_sparse(Path(folder), 1)
+        command, api, memory = scale._apart(_from_json, Path(folder))
+    times = f"{command:.2f}", f"{api:.2f}", f"{command / api:.2f}×"
+    yield [f"{files.SPARSE_NODES:,}", *times, f"{memory:.2f}"]
 
 
 def _loop_seconds(nodes: int) -> dict[str, float]:
