@@ -68,7 +68,7 @@ def _open_brier(path: Path, data: Data) -> float:
 def end_to_end() -> Rows:
     yield ["Graph", "`gcso calibrate`, s", "Plain script, s", "Ratio", "Open Brier", "The script's"]
     for name in ("pubmed", "cs", "physics"):
-        data = gcso.load_dataset(name, normalise=False)
+        data = gcso.load_dataset(name, labelling="per-class", normalise=False)
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             _write_csv(data, folder)
