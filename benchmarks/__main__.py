@@ -18,7 +18,6 @@ from benchmarks import (
     scale,
     shortcuts,
     speed,
-    threads,
     tricks,
 )
 from gcso.files import replace_block
@@ -35,7 +34,6 @@ TIMINGS: dict[str, Callable[..., speed.Rows]] = {
     "files": files.formats,
     "links-command": links.command,
     "hubs": links.hubs,
-    "threads": threads.ratios,
     "scale": scale.methods,
     "calibrate": scale.calibrate,
     "shortcuts": shortcuts.gains,
