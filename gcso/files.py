@@ -1,5 +1,6 @@
 """Where the kit's own files are, and how it writes new ones."""
 
+import hashlib
 import uuid
 from pathlib import Path
 
@@ -21,6 +22,12 @@ def write_atomically(path: str | Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sha256(path: Path) -> str:
+    """The checksum of a file's contents."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def replace_block(path: Path, name: str, text: str) -> None:

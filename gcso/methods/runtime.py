@@ -15,6 +15,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 Device = str | torch.device
+CPU = torch.device("cpu")
 
 # The memory pools of dead CUDA graphs are freed only on request. That is slow, so it waits until
 # the reserve exceeds twice the memory in use by this many bytes.

@@ -1,6 +1,5 @@
 """Writing a command's results into a folder, without losing anything that a user put there."""
 
-import hashlib
 import itertools
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gcso.display.markup import FORMULA
-from gcso.files import write_atomically
+from gcso.files import sha256, write_atomically
 
 # Holds the SHA-256 of each file as gcso wrote it. Any other file of that name is the user's.
 CHECKSUMS = "gcso-checksums.json"
@@ -49,7 +48,7 @@ class OutputFolder:
         path = self.path / name
         if not path.exists():
             return False
-        return path.is_dir() or _sha256(path) != self._checksums().get(name)
+        return path.is_dir() or sha256(path) != self._checksums().get(name)
 
     def write(self, writers: Mapping[str, Writer], users: Iterable[str] = ()) -> list[str]:
         """Write every file or none. Returns a sentence for each of the user's that was moved.
@@ -64,7 +63,7 @@ class OutputFolder:
             for name, writer in writers.items():
                 writer(partial[name])
             notes = [self._move_aside(name) for name in writers if self.holds_users(name)]
-            checksums = self._checksums() | {name: _sha256(partial[name]) for name in writers}
+            checksums = self._checksums() | {name: sha256(partial[name]) for name in writers}
             for name in users:
                 del checksums[name]
             for name, path in partial.items():
@@ -91,11 +90,6 @@ class OutputFolder:
             return dict(json.loads((self.path / CHECKSUMS).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):  # then every file counts as the user's
             return {}
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def as_spreadsheet_text(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

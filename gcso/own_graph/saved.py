@@ -79,7 +79,7 @@ class Saved:
         """Score the graph, with no training."""
         model = with_settings(self.model, device=device)
         if version_1.trained_its_gcn(model) and graph.outputs is None:
-            return version_1.retrain_and_apply(model, graph, data.directed, seed, device)
+            return version_1.retrain_and_apply(model, data, seed, device)
         self._require_same_kind(graph)
 
         rows, positions = self._numbering(graph)
@@ -123,6 +123,7 @@ class Saved:
         old, count = graph.find(self.tables.ids), len(graph.ids)
         if np.array_equal(old, np.arange(len(old))):
             return slice(None), slice(None)
+        # A node that has left has the row -1, so it borrows the last row's features.
         is_new = np.ones(count, bool)
         is_new[old[old >= 0]] = False
         rows = np.concatenate([old, np.flatnonzero(is_new)])

@@ -12,7 +12,6 @@ from gcso.methods.graph import fingerprint
 from gcso.methods.models.gcn import train_gcn
 from gcso.methods.runtime import Device
 from gcso.own_graph.fitting import Arrays, Fit
-from gcso.own_graph.reading import UserGraph
 
 
 def class_names(model: object) -> list[str]:
@@ -23,10 +22,7 @@ def trained_its_gcn(model: object) -> bool:
     return vars(model).get("origin_", "").startswith("gcn ")
 
 
-def retrain_and_apply(
-    calibrator: Calibrator, graph: UserGraph, directed: bool, seed: int, device: Device
-) -> Fit:
-    data = Arrays.of(graph, directed)
+def retrain_and_apply(calibrator: Calibrator, data: Arrays, seed: int, device: Device) -> Fit:
     view = data.view
     x = standardise(view.x).dense()
     inputs = fingerprint(x, view.edge_index, view.adjacency.values, view.y, view.train)

@@ -14,7 +14,7 @@ from gcso.methods.models.backbones import BACKBONES
 from gcso.methods.review import groups
 from gcso.methods.review.inputs import require_error_rate
 from gcso.methods.review.review import Review
-from gcso.methods.runtime import Device, isolated, resolve_device, seeded
+from gcso.methods.runtime import CPU, Device, isolated, resolve_device, seeded
 from gcso.own_graph import sheet, version_1
 from gcso.own_graph.fitting import CALIBRATORS, Arrays, Fit, fit_anew, new_calibrator
 from gcso.own_graph.outputs import OutputFolder, Writer, write_csv
@@ -25,7 +25,6 @@ from gcso.own_graph.saved import FittedTables, Saved
 from gcso.own_graph.splitting import complete_split
 
 MODEL, REPORT, PREDICTIONS = "calibrator.safetensors", "report.html", "predictions.csv"
-CPU = torch.device("cpu")
 
 
 @isolated()
@@ -107,9 +106,8 @@ def calibrate(
         encoding=encoding,
     )
 
-    with Steps(
-        "Reading", "Fitting" if saved is None else "Scoring", "Deciding", "Writing"
-    ) as steps:
+    main_step = "Fitting" if saved is None else "Scoring"
+    with Steps("Reading", main_step, "Deciding", "Writing") as steps:
         graph = _read(nodes, edges, reading, saved, seed)
         filled = None if reviewed is None else sheet.read_sheet(reviewed, graph, reading)
         if model and graph.outputs is not None:

@@ -19,9 +19,8 @@ from gcso.methods.graph import Graph
 from gcso.methods.matrices import Dense, Matrix
 from gcso.methods.review.coordinates import coordinates
 from gcso.methods.review.inputs import open_probabilities
-from gcso.methods.runtime import seeded
+from gcso.methods.runtime import CPU, seeded
 
-CPU = torch.device("cpu")
 NO_GROUP = -1
 # The first clusters must outnumber the new classes, and be large enough to have a sure centre.
 FEWEST_CLUSTERS, CLUSTERS_PER_KNOWN_CLASS, NODES_PER_CLUSTER = 16, 2, 20

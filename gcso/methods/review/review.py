@@ -21,10 +21,8 @@ from gcso.methods.review.sample import (
     share_interval,
 )
 from gcso.methods.review.selection import Acceptance, least_accepted_confidence, outlook
-from gcso.methods.runtime import predicting, seeded
+from gcso.methods.runtime import CPU, predicting, seeded
 from gcso.methods.storage import Saveable
-
-CPU = torch.device("cpu")
 
 
 class Review(Saveable):

@@ -14,9 +14,10 @@ from gcso.own_graph.reading.columns import words
 from gcso.own_graph.reading.formats import open_table
 from gcso.own_graph.reading.formats.header import Wanted
 from gcso.own_graph.reading.ids import Ids
-from gcso.own_graph.reading.messages import counted, first, listed
+from gcso.own_graph.reading.messages import first, listed
 from gcso.own_graph.reading.options import Reading
 from gcso.own_graph.reading.table import Table
+from gcso.own_graph.wording import counted
 
 SOURCE_WORDS = {"source", "src", "from", "start", "origin", "sender", "citing", "follower"}
 TARGET_WORDS = {"target", "dst", "dest", "destination", "tgt", "trg", "to", "end", "receiver"}

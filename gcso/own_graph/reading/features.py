@@ -13,12 +13,13 @@ from gcso.own_graph.reading import node_columns
 from gcso.own_graph.reading.blocks import FILE, Block, Column, joined
 from gcso.own_graph.reading.columns import key, without
 from gcso.own_graph.reading.feature_files.file import FeatureFile
-from gcso.own_graph.reading.messages import FileProblem, counted, listed
+from gcso.own_graph.reading.messages import FileProblem, listed
 from gcso.own_graph.reading.options import Reading
 from gcso.own_graph.reading.recipe import Recipe
 from gcso.own_graph.reading.screening.sample import Sample
 from gcso.own_graph.reading.selection import Selection
 from gcso.own_graph.reading.table import Table
+from gcso.own_graph.wording import counted
 
 
 @dataclass(eq=False)

@@ -52,8 +52,3 @@ def listed(names: Sequence[str]) -> str:
     if len(names) > MOST_LISTED:
         shown.append(f"{len(names) - MOST_LISTED:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def counted(count: int, noun: str) -> str:
-    """As in "1 node" and "2,708 nodes"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

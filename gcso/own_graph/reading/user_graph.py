@@ -19,12 +19,13 @@ from gcso.own_graph.reading.formats import open_table
 from gcso.own_graph.reading.formats.header import Wanted
 from gcso.own_graph.reading.ids import Ids, id_column, read_ids
 from gcso.own_graph.reading.labels import Labels, read_labels
-from gcso.own_graph.reading.messages import counted, file_error, listed
+from gcso.own_graph.reading.messages import file_error, listed
 from gcso.own_graph.reading.options import Reading
 from gcso.own_graph.reading.outputs import output_columns, read_outputs
 from gcso.own_graph.reading.recipe import Recipe
 from gcso.own_graph.reading.screening.sample import Sample
 from gcso.own_graph.reading.table import Table
+from gcso.own_graph.wording import counted
 
 
 @dataclass(eq=False, repr=False)

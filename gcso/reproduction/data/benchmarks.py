@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from gcso.files import sha256
 from gcso.methods.checks import as_tensor, require_choice, require_new_name
 from gcso.methods.graph import fingerprint
 from gcso.methods.metrics import Array
@@ -17,7 +18,7 @@ from gcso.methods.pyg import Data, new_data
 from gcso.reproduction.data import bias, own, readers
 from gcso.reproduction.data.bias import Population
 from gcso.reproduction.data.readers import Raw
-from gcso.reproduction.data.sources import Source, fetch, sha256, sources
+from gcso.reproduction.data.sources import Source, fetch, sources
 from gcso.reproduction.data.splits import draw_labels, draw_within
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from gcso.files import write_atomically
+from gcso.files import sha256, write_atomically
 
 BUSY = (429, 500, 502, 503, 504)  # replies that may pass if we wait
 RETRIES, BACKOFF = 3, 0.5  # the waits are 0, 1 and 2 seconds
@@ -45,11 +45,6 @@ def sources(folder: str) -> tuple[Source, ...]:
     return tuple(
         s for s in [*listed, ARXIV] if s.path.startswith(f"{folder}/") and "_split_" not in s.path
     )
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fetch(source: Source) -> Path:

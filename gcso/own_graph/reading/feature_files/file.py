@@ -13,8 +13,9 @@ from gcso.own_graph.reading import limits, node_columns
 from gcso.own_graph.reading.blocks import FILE, Block, Column, columns_of
 from gcso.own_graph.reading.ids import Ids
 from gcso.own_graph.reading.labels import class_name, plainest
-from gcso.own_graph.reading.messages import FileProblem, counted, first
+from gcso.own_graph.reading.messages import FileProblem, first
 from gcso.own_graph.reading.table import FLOAT32_MAX
+from gcso.own_graph.wording import counted
 
 
 @dataclass(eq=False)
