@@ -47,6 +47,7 @@ class GCSO(Estimator):
         epochs: The most epochs for which the backbone is trained after each episode.
         targets: Labelled nodes drawn per episode.
         edges: Candidate edges per target. The paper has 16 on Cora and CiteSeer, 128 on Arxiv.
+        updates: The agent's gradient steps after each step of an episode. The paper has one.
         blend: λ in Eq. 3, the share of the newest edge in a state.
         noise: ε₀ in Eq. 8, the bound of the exploration noise at the start.
         discount: γ in Eq. 9.
@@ -79,6 +80,7 @@ class GCSO(Estimator):
     epochs: int = 600
     targets: int = 10
     edges: int = 64
+    updates: int = 1
     blend: float = 0.95
     noise: float = 0.2
     discount: float = 0.9
@@ -93,7 +95,9 @@ class GCSO(Estimator):
         Args:
             data: A graph with `x`, `edge_index`, `y`, `train_mask` and `val_mask`.
         """
-        require_at_least(1, episodes=self.episodes, targets=self.targets, edges=self.edges)
+        require_at_least(
+            1, episodes=self.episodes, targets=self.targets, edges=self.edges, updates=self.updates
+        )
         device = resolve_device(self.device)
         with seeded(self.seed, device):
             self._fit(Graph(data, device))
@@ -176,6 +180,7 @@ class GCSO(Estimator):
             capacity=max(self.targets, min(CAPACITY, most_transitions)),
             device=graph.device,
             blank=standardiser.blank if states_are_sparse(graph) else None,
+            updates=self.updates,
         )
 
     def _draw_targets(self, graph: Graph) -> list[int]:

@@ -39,7 +39,7 @@ def bellman_target(batch: Transitions[States], future: Tensor, discount: float) 
 
 
 class Replay:
-    """The latest transitions. After the warm-up, each addition is followed by one update.
+    """The latest transitions. After the warm-up, each addition is followed by updates.
 
     Args:
         update: Learns from a batch of transitions, drawn with replacement.
@@ -47,6 +47,7 @@ class Replay:
         capacity: How many transitions are kept. Newer ones overwrite the oldest.
         device: Where they are kept.
         blank: If given, states are kept as their sparse differences from this one, on the CPU.
+        updates: How many updates follow each addition.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Replay:
         capacity: int,
         device: torch.device,
         blank: Tensor | None = None,
+        updates: int = 1,
     ) -> None:
         states, next_states = (
             DenseStore(capacity, features, device) if blank is None else SparseStore(blank)
@@ -72,7 +74,7 @@ class Replay:
 
         self.states, self.next_states, self.outcomes = states, next_states, outcomes
         self.size, self.capacity, self.seen = size, capacity, 0
-        self.learn = Captured(learn, device, "agent")
+        self.learn, self.updates = Captured(learn, device, "agent"), updates
 
     def add(self, batch: Transitions[Tensor]) -> None:
         """Store at most `capacity` transitions, and then learn."""
@@ -85,7 +87,8 @@ class Replay:
         self.seen += count
         self.size.fill_(min(self.seen, self.capacity))
         if self.seen >= WARM_UP:
-            self.learn()
+            for _ in range(self.updates):
+                self.learn()
 
 
 class Target:

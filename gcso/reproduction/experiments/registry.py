@@ -162,6 +162,10 @@ ABLATED = {
     "gcso-no-entropy": Method("GCSO, no entropy", _GCN, None, (_GCSO.but(entropy=False),)),
     "gcso-no-indicator": Method("GCSO, no indicator", _GCN, None, (_GCSO.but(indicator=False),)),
 }
+BEST_CASE = {  # the agent learns more from the same episodes
+    f"gcso-{n}x": Method(f"GCSO, {n} times the updates", _GCN, structure=(_GCSO.but(updates=n),))
+    for n in (4, 16)
+}
 CASE_STUDY = {
     "gkde": Method("GKDE", _GKDE),
     "gcso+gkde": Method("GCSO + GKDE", _GKDE, structure=(_GCSO,)),
@@ -199,7 +203,7 @@ LINK_CALIBRATORS = {
 }
 
 METHODS = (
-    (PUBLISHED | BASELINE | CONTROLS | ORACLE | ABLATED | CASE_STUDY)
+    (PUBLISHED | BASELINE | CONTROLS | ORACLE | ABLATED | BEST_CASE | CASE_STUDY)
     | (RIVALS | OPEN | FAIR | ON_BACKBONES | OPEN_PARTS)
     | (UNANCHORED | ANCHORED | LINK_CALIBRATORS)
 )
