@@ -33,6 +33,8 @@ EM_STEPS = 20  # a good classifier converges in fewer; a weak one is better stop
 EM_NODES = 50_000  # more would not make the class shares any surer
 MODEL_ERROR = 0.01  # the variance of a log class share that no number of labels removes
 LEAST_EXPLAINED = 0.01  # keeps the noise finite for a classifier that explains nothing
+MATCHING_STEPS = 60  # of iterative scaling, which is slow where few nodes are in doubt
+LEAST_SHARE = 1e-6  # keeps the logarithm finite for a class that is never predicted
 
 
 @dataclass(eq=False)
@@ -58,9 +60,12 @@ class KnownClasses(Part):
         terms = Terms.of(z / temperature, evidence / ridge_temperature, graph)
         weights, bias = torch.eye(len(PRIOR_MEAN))[0], torch.zeros(labels.num_classes)
         columns = torch.stack([term[labels.val] for term in terms], 2)
-        validation = Validation(labels.val, columns, labels.val_y, use_evidence)
+        is_real = graph.y[labels.val] >= 0
+        validation = Validation(labels.val, columns, labels.val_y, is_real, use_evidence)
         if use_evidence:
             weights, bias = combine(validation.columns, validation.y)
+        if use_evidence and labels.unchecked:
+            bias += models_word(terms.logits(weights, bias), terms.model, labels)
         part = KnownClasses(temperature, ridge, ridge_temperature, weights, bias)
         return part, terms.logits(weights, bias), validation
 
@@ -98,6 +103,7 @@ class Validation(NamedTuple):
     nodes: Tensor
     columns: Tensor
     y: Tensor
+    is_real: Tensor  # False for a stand-in, which is fitted to but never reported
     use_evidence: bool
 
     def cross_fitted(self, folds: int) -> tuple[Tensor, Tensor]:
@@ -113,7 +119,8 @@ class Validation(NamedTuple):
             else:
                 temperature = fit_temperature(others[0][..., 0], others[1])
                 logits[held_out] = columns[held_out][..., 0] / temperature
-        return self.nodes[chosen], logits.double().softmax(1)
+        is_real = self.is_real[chosen]
+        return self.nodes[chosen][is_real], logits[is_real].double().softmax(1)
 
 
 def combine(columns: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -147,7 +154,7 @@ def prior_shift(logits: Tensor, trust: Tensor, labels: Labels) -> Tensor:
     nodes = labels.unlabelled.nonzero()[:, 0]
     nodes = nodes[:: 1 + len(nodes) // EM_NODES]
     probs, trust = logits[nodes].softmax(1), trust[nodes]
-    before, trusted = logits[labels.val].softmax(1).mean(0) + 1e-6, trust.sum() + 1
+    before, trusted = logits[labels.val].softmax(1).mean(0) + LEAST_SHARE, trust.sum() + 1
     ratio = torch.ones_like(before)
     for _ in range(EM_STEPS):
         expected_counts = ratio * ((trust / (probs @ ratio)) @ probs)
@@ -160,3 +167,23 @@ def prior_shift(logits: Tensor, trust: Tensor, labels: Labels) -> Tensor:
     noise = (sampling + MODEL_ERROR) / explained.clamp(min=LEAST_EXPLAINED).square()
     signal = (shift.square() - noise).mean().clamp(min=0)
     return shift * signal / (signal + noise)
+
+
+def models_word(logits: Tensor, model: Tensor, labels: Labels) -> Tensor:
+    """Biases that make each unchecked class as common under `logits` as it is under `model`.
+
+    Its stand-ins are easy nodes, so a bias that is fitted to them gives the hard ones away. Nothing
+    but the model says where such a class ends.
+    """
+    shift, classes = torch.zeros(labels.num_classes), list(labels.unchecked)
+    if not classes:
+        return shift
+    some = slice(None, None, 1 + len(logits) // EM_NODES)
+
+    def log_shares(scores: Tensor) -> Tensor:
+        return (scores.softmax(1).mean(0)[classes] + LEAST_SHARE).log()
+
+    wanted = log_shares(model[some])
+    for _ in range(MATCHING_STEPS):
+        shift[classes] += wanted - log_shares(logits[some] + shift)
+    return shift

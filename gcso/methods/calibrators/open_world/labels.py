@@ -15,37 +15,49 @@ SURE = 0.5  # a model vouches for a node if it gives one class more than all the
 
 @dataclass(eq=False)
 class Labels:
-    """`nodes` have the classes `y`. The model did not train on those in the mask `is_val`."""
+    """`nodes` have the classes `y`. The model did not train on those in the mask `is_val`.
+
+    `unchecked` lists the classes that have no validation node of their own.
+    """
 
     nodes: Tensor
     y: Tensor
     is_val: Tensor
     num_classes: int
     num_nodes: int
+    unchecked: tuple[int, ...] = ()
 
     @staticmethod
     def of(z: Tensor, graph: Graph) -> "Labels":
-        """The train and validation labels, with stand-ins for any class that has none.
+        """The train and validation labels, with stand-ins for those that a class lacks.
 
-        A class that the model predicts is a known class. With no label it would look unknown, so a
-        random draw of the nodes that the model puts in it stands in for its labels. The draw is
-        from the surer half, since the other half is where unknown nodes end up.
+        A class that the model predicts is a known class. With no label it would look unknown, and
+        with no validation node it would look extinct. So nodes that the model puts in it stand in.
         """
-        nodes, y = graph.labelled, graph.y[graph.labelled]
+        nodes, y, classes = graph.labelled, graph.y[graph.labelled], z.shape[1]
         is_val = torch.isin(nodes, graph.val)
-        counts, val_share = y.bincount(minlength=z.shape[1]), is_val.float().mean()
-        if not counts.all():
-            temperature = fit_temperature(z[graph.val], graph.y[graph.val])
-            confidence, predicted = (z / temperature).softmax(1).max(1)
-            vouched = (confidence > SURE) & (graph.y < 0)
-            for label in (counts == 0).nonzero()[:, 0]:
-                pool = (vouched & (predicted == label)).nonzero()[:, 0]
-                pool = pool[confidence[pool].argsort(descending=True)[: len(pool) // 2]]
-                wanted = min(int(counts[counts > 0].median()), len(pool) // 2)
-                drawn = pool[torch.randperm(len(pool))[:wanted]]
-                nodes, y = torch.cat([nodes, drawn]), torch.cat([y, predicted[drawn]])
-                is_val = torch.cat([is_val, torch.arange(wanted) < val_share * wanted])
-        return Labels(nodes, y, is_val, z.shape[1], len(z))
+        in_train, in_val = (y[part].bincount(minlength=classes) for part in (~is_val, is_val))
+        if in_val.all():
+            return Labels(nodes, y, is_val, classes, len(z))
+
+        probs = (z / fit_temperature(z[graph.val], graph.y[graph.val])).softmax(1)
+        val_share, usual_count = (
+            float(is_val.float().mean()),
+            (in_train + in_val)[in_val > 0].median(),
+        )
+        val_per_train = in_val.sum() / in_train[in_val > 0].sum().clamp(min=1)
+        unchecked = tuple((in_val == 0).nonzero()[:, 0].tolist())
+        for label in unchecked:
+            candidates = _vouched_for(probs[:, label] * (graph.y < 0))
+            if in_train[label]:
+                drawn = candidates[: int(val_per_train * in_train[label])]
+                drawn_is_val = torch.ones(len(drawn), dtype=torch.bool)
+            else:
+                drawn = candidates[:usual_count]
+                drawn_is_val = torch.arange(len(drawn)) < val_share * len(drawn)
+            nodes, y = torch.cat([nodes, drawn]), torch.cat([y, torch.full_like(drawn, label)])
+            is_val = torch.cat([is_val, drawn_is_val])
+        return Labels(nodes, y, is_val, classes, len(z), unchecked)
 
     @cached_property
     def val(self) -> Tensor:
@@ -71,3 +83,14 @@ class Labels:
     def class_means(self, values: Tensor) -> Tensor:
         """(classes, width), from one row per labelled node; 0 for a class with no label."""
         return self.onehot.T @ values / self.counts.clamp(min=1)[:, None]
+
+
+def _vouched_for(p: Tensor) -> Tensor:
+    """Nodes that may stand in for a class, in random order, given each node's probability of it.
+
+    They come from the surer half, since the other half is where unknown nodes end up. Half of
+    those are left unlabelled, for the labels to be compared with.
+    """
+    vouched = (p > SURE).nonzero()[:, 0]
+    surer = vouched[p[vouched].argsort(descending=True)[: len(vouched) // 2]]
+    return surer[torch.randperm(len(surer))[: len(surer) // 2]]

@@ -6,7 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gcso.methods.calibrators.open_world.classes import KnownClasses, Validation, prior_shift
+from gcso.methods.calibrators.open_world.classes import (
+    KnownClasses,
+    Validation,
+    models_word,
+    prior_shift,
+)
 from gcso.methods.calibrators.open_world.clues import Clues, Readings, describe_problem
 from gcso.methods.calibrators.open_world.clusters import Clusters
 from gcso.methods.calibrators.open_world.embedding import Embedded, Embedding
@@ -66,7 +71,8 @@ class Parts(Part):
         unfamiliar = share.transform(scores.overall)
         if balance and evidence:  # again, now that unfamiliar nodes can be left out of the shares
             familiar = 1 - share.some * unfamiliar
-            classes.bias += prior_shift(logits, familiar.square() * propensity, labels)
+            shift = prior_shift(logits, familiar.square() * propensity, labels)
+            classes.bias += shift + models_word(logits + shift, z / classes.temperature, labels)
 
         logits, read = _read(z, graph, embedded, memberships, classes, familiarity, share)
         clues = Clues.fit(read, held_out, propensity, graph, labels)

@@ -109,3 +109,16 @@ def test_a_class_that_only_the_model_knows_is_not_unknown():
         shares.append(fitted(data, logits)[1][data.y == 2].mean(0).numpy())
     *_, own_class, unknown = np.mean(shares, 0)
     assert unknown < 0.05 and own_class > 0.85
+
+
+@pytest.mark.parametrize("masks", [["val_mask"], ["train_mask", "val_mask"]])
+def test_a_class_with_no_validation_node_is_found_as_often_as_the_model_finds_it(masks, needs):
+    needs("photo")
+    data = gcso.load_dataset("photo", id_classes=range(8), seed=100)
+    logits, members = gcso.train_gcn(data, epochs=100, device="cpu"), data.y == 1
+    for mask in masks:
+        data[mask] = data[mask] & ~members
+    calibrator, probs, _ = fitted(data, logits)
+    before, after = ((p[members].argmax(1) == 1).float().mean() for p in (logits, probs[:, :-1]))
+    assert after > before - 0.03
+    assert data.val_mask[calibrator.cross_fitted_proba()[0]].all()  # so none is a stand-in
