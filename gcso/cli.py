@@ -90,6 +90,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if command == "reproduce":
             return _reproduce(options)
+        # torch then asks for huge pages. On a large graph, page faults take a third of the time.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         return _on_files(gcso.calibrate if command == "calibrate" else gcso.predict_links, options)
     except (ValueError, OSError) as error:
         print(f"gcso: {error}", file=sys.stderr)

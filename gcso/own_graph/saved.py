@@ -68,7 +68,14 @@ class Saved:
         model, tables = storage.load_attached(path)
         if not isinstance(model, Calibrator | NodeClassifier):
             raise ValueError(f"{path} holds a {type(model).__name__}, not a node calibrator.")
-        return Saved(path, model, tables if isinstance(tables, FittedTables) else None)
+        tables = tables if isinstance(tables, FittedTables) else None
+        if isinstance(model, NodeClassifier) and tables is None:
+            raise ValueError(
+                f"{path} was saved from Python, so it does not know which columns are its features "
+                "or what its classes are called. Apply it with gcso.load, or fit it with "
+                "gcso calibrate."
+            )
+        return Saved(path, model, tables)
 
     @property
     def classes(self) -> list[str]:

@@ -161,6 +161,13 @@ def test_a_saved_model_scores_tomorrows_tables_by_id(model, run, tmp_path, monke
     assert (in_order.prediction == np.array(list("abc"))[data.y[10:]])[-60:].mean() > 0.8
 
 
+def test_a_classifier_from_python_is_refused_since_it_names_no_column_or_class(run, tmp_path):
+    data = communities()
+    gcso.NodeClassifier().fit(data).save(tmp_path / "model")
+    tables = frames(data, classes=list("cba"))
+    assert "saved from Python" in run(*tables, "--load", str(tmp_path / "model"))
+
+
 def test_a_graph_with_no_features_trains_on_its_structure(run, capsys):
     data = communities(600)
     nodes, edges = frames(data, classes=list("abc"))

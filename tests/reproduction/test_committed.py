@@ -6,7 +6,7 @@ import pytest
 
 from gcso.files import COMMITTED
 from gcso.reproduction.experiments import profiles, records
-from gcso.reproduction.experiments.registry import METHODS
+from gcso.reproduction.experiments.registry import BEST_CASE, METHODS
 from gcso.reproduction.report import checks, versions
 
 # Another processor rounds differently. A plain fit barely shows it; a reinforcement learner, or a
@@ -21,7 +21,7 @@ def committed():
 
 
 def test_the_paper_profile_is_committed_and_in_results_csv(committed):
-    assert {cell.name for cell in profiles.profile("paper").cells()} <= set(committed)
+    assert {cell.name for cell in profiles.profile("paper", seeds=10).cells()} <= set(committed)
     table = records.results_table(committed.values()).to_csv(index=False, lineterminator="\n")
     assert (COMMITTED / "results.csv").read_text("utf-8") == table
 
@@ -58,7 +58,8 @@ def stages():
     return {}
 
 
-@pytest.mark.parametrize("method", METHODS)
+# The best case is slow, and differs from GCSO only by a count that has its own test.
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in BEST_CASE])
 def test_one_seed_of_each_method_recomputes(method, committed, stages, needs):
     cell = checks.check_cell(method)
     needs(cell.dataset)

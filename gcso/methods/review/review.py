@@ -29,7 +29,7 @@ class Review(Saveable):
     """Check a calibrator against labels on random nodes, and learn what is safe to accept.
 
     The *unlabelled* nodes are those in neither `train_mask` nor `val_mask`. `ask` draws from them,
-    and `tell` takes your answers. Every answer improves the probabilities. Only nodes that `ask`
+    and `tell` takes your answers. Every answer goes into the probabilities. Only nodes that `ask`
     drew count toward the intervals and the error bound, which therefore hold however the training
     labels were chosen. A drawn node that you pass over counts as an error.
 

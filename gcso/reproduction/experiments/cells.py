@@ -124,12 +124,14 @@ class Cell:
         device, results = resolve_device(device), []
         problem = PROBLEMS[self.task](self.spec, self.protocol, self.seed, device)
         outputs = problem.outputs()
+        # A record is computed on one thread, whose own time is the same on a busy machine.
+        clock = time.thread_time if device.type == "cpu" else time.perf_counter
         for position, (role, stage) in enumerate(self.stages):
             if (result := known.get(position)) is None:
-                start = time.perf_counter()
+                start = clock()
                 with seeded(self.seed, device):
                     added = problem.run(role, stage, outputs)
-                result = StageResult(added, time.perf_counter() - start)
+                result = StageResult(added, clock() - start)
             results.append(result)
             outputs = outputs.then(result.outputs)
         return Solution(problem, outputs, results)

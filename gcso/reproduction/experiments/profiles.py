@@ -56,6 +56,7 @@ RELEASED = [
     Block("release-classes", ("oodgat", "hyperu-gcn"), ("citeseer",)),
 ]
 ABLATION = Block("paper", ("gcso", *r.ABLATED, *PLAIN), ("cora", "pubmed", "cs", "computers"))
+BEST_CASE = Block("paper", ("gcso-untrained", "gcso", *r.BEST_CASE, *PLAIN), ("cora", "citeseer"))
 CASE_STUDY = Block("paper", (*r.CASE_STUDY, *PLAIN), ("pubmed", "citeseer", "photo"))
 LINKS = Block("paper", (*r.UNANCHORED, *r.ANCHORED, *r.LINK_CALIBRATORS), LINK_GRAPHS)
 LINK_HEADS = [
@@ -66,7 +67,7 @@ YEARS = [Block(setting, STRESSED, [BY_YEAR]) for setting in ("paper", "all-known
 
 _SECTIONS = {
     "empirical": [*WITH_AND_WITHOUT, ORACLE],
-    "main": [Block("paper", MAIN), *RELEASED],
+    "main": [Block("paper", MAIN), *RELEASED, BEST_CASE],
     "ablation": [ABLATION],
     "case-study": [CASE_STUDY],
     "links": [LINKS, *LINK_HEADS],
@@ -94,32 +95,72 @@ def blocks(section: str | None = None) -> list[Block]:
     return sections[section]
 
 
+def _each(methods: Iterable[str], **seeds: int) -> dict[tuple[str, str], int]:
+    return {(name, graph): count for name in methods for graph, count in seeds.items()}
+
+
+# By method and graph, under the paper's protocol. GCSO's effects are small beside the spread over
+# seeds, so its claims get as many as a few hours allow. These were fixed before the run.
+MORE_SEEDS = (
+    _each(
+        (*PLAIN, "gcso", *r.CONTROLS),
+        cora=100,
+        citeseer=100,
+        pubmed=100,
+        chameleon=100,
+        computers=60,
+    )
+    | _each(r.ABLATED, cora=100, pubmed=100)
+    | _each(r.BEST_CASE, cora=20, citeseer=20)
+)
+
+
 @dataclass(frozen=True)
 class Profile:
-    """Which graphs and how many seeds to run. `budget` caps the settings that it names."""
+    """Which graphs and how many seeds to run.
+
+    Args:
+        budget: Caps the settings that it names.
+        methods: Only these. By default all run, except those in `skips`.
+        more_seeds: In place of `seeds`, by method and graph, under the paper's protocol.
+    """
 
     datasets: Sequence[str]
     seeds: int
     budget: Mapping[str, int] = field(default_factory=dict)
     methods: Sequence[str] | None = None
+    skips: Sequence[str] = ()
+    more_seeds: Mapping[tuple[str, str], int] = field(default_factory=dict)
 
     def cells(self, section: str | None = None) -> list[Cell]:
         """The cells of one section, or of all, seed by seed."""
-        wanted = dict.fromkeys(
-            (name, dataset, seed, block.setting)
-            for seed in range(self.seeds)
+        seeds = {
+            (name, dataset, block.setting): self._seeds_of(name, dataset, block.setting)
             for dataset in self.datasets
             for block in blocks(section)
             for name in block.methods
-            if block.covers(dataset) and (self.methods is None or name in self.methods)
+            if block.covers(dataset) and self._runs(name)
+        }
+        return [
+            Cell(name, dataset, seed, setting, self.budget)
+            for seed in range(max(seeds.values(), default=0))
+            for (name, dataset, setting), count in seeds.items()
+            if seed < count
+        ]
+
+    def _runs(self, name: str) -> bool:
+        return name not in self.skips if self.methods is None else name in self.methods
+
+    def _seeds_of(self, name: str, dataset: str, setting: str) -> int:
+        return (
+            self.more_seeds.get((name, dataset), self.seeds) if setting == "paper" else self.seeds
         )
-        return [Cell(*cell, budget=self.budget) for cell in wanted]
 
 
 PROFILES = {
     "smoke": Profile(["digits"], 2, {"epochs": 20, "episodes": 3}),
-    "quick": Profile(["cora", "citeseer"], 3),
-    "paper": Profile([name for name in REPORTED_GRAPHS if name != "arxiv"], 10),
+    "quick": Profile(["cora", "citeseer"], 3, skips=tuple(r.BEST_CASE)),
+    "paper": Profile([g for g in REPORTED_GRAPHS if g != "arxiv"], 10, more_seeds=MORE_SEEDS),
 }
 
 
@@ -138,5 +179,5 @@ def profile(
         chosen = replace(chosen, methods=[m for m in methods if method(m)])
     if seeds is not None:
         require_at_least(1, seeds=seeds)
-        chosen = replace(chosen, seeds=seeds)
+        chosen = replace(chosen, seeds=seeds, more_seeds={})
     return chosen

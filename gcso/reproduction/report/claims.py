@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gcso.reproduction.experiments.profiles import Row
-from gcso.reproduction.experiments.registry import ANCHORED, CONTROLS, METHODS
+from gcso.reproduction.experiments.registry import ANCHORED, BEST_CASE, CONTROLS, METHODS
 from gcso.reproduction.experiments.settings import ALL_KNOWN, SETTINGS, WITH_OOD
 from gcso.reproduction.report.measures import NAMES
 
@@ -99,6 +99,21 @@ def _slides(setting: str, head: str) -> list[Claim]:
     ]
 
 
+def _weighs_ood_edges_lower(method: str) -> Comparison:
+    return Comparison("weight_auroc", ("paper", method), None, above=True)
+
+
+def _best_case(method: str) -> list[Claim]:
+    """Whether an agent that is given more updates learns something of use."""
+    agent = METHODS[method].title.replace("GCSO,", "With")
+    return [
+        Claim(
+            f"{agent}, GCSO beats its untrained self", _beats(method, "gcso-untrained"), OUR_CHECKS
+        ),
+        Claim(f"{agent}, OOD edges weigh less", [_weighs_ood_edges_lower(method)], OUR_CHECKS),
+    ]
+
+
 def _against_temperature(setting: str) -> Comparison:
     return _lower("open-world", "gcn+ts", "open_ece", setting)
 
@@ -110,6 +125,7 @@ def _labels(setting: str) -> str:
 GCSO_MAIN = _paper("GCSO beats the GCN at comparable accuracy", _beats("gcso", "gcn"), True)
 _DOT, _MLP = _slides("paper", "dot-product decoder"), _slides("mlp", "MLP decoder")
 EDUQ_MAIN = _DOT[0], _MLP[0]
+WITH_MORE_UPDATES = [claim for name in BEST_CASE for claim in _best_case(name)]
 
 # By the section of the report that tests them.
 CLAIMS = {
@@ -127,10 +143,7 @@ CLAIMS = {
         _paper("GCSO beats DCGC at comparable accuracy", _beats("gcso", "dcgc"), True),
         _paper("GCSO improves CaGCN", [_lower("gcso+cagcn", "cagcn")]),
         _paper("GCSO improves GATS", [_lower("gcso+gats", "gats")]),
-        _paper(
-            "GCSO weights OOD edges lower",
-            [Comparison("weight_auroc", ("paper", "gcso"), None, above=True)],
-        ),
+        _paper("GCSO weights OOD edges lower", [_weighs_ood_edges_lower("gcso")]),
         Claim(
             "GCSO beats weights that nothing learned",
             [_lower("gcso", control) for control in CONTROLS],
@@ -138,6 +151,7 @@ CLAIMS = {
             central=True,
         ),
         Claim("GCSO beats temperature scaling", [_lower("gcso", "gcn+ts")], OUR_CHECKS, True),
+        *WITH_MORE_UPDATES,
     ],
     "ablation": [
         _paper("The reward's entropy term matters", [_lower("gcso", "gcso-no-entropy")], True),

@@ -35,8 +35,12 @@ _WHOSE = {
 
 def answer(study: Study, section: str) -> Prose:
     """The answer to a page's question, from the verdicts on its central claims."""
-    central = [claim for claim in claims.of_section(section) if claim.central]
-    return _told(study, central, ("Yes", "In part", "No", "Not on this evidence", "Not settled"))
+    return answer_from(study, [claim for claim in claims.of_section(section) if claim.central])
+
+
+def answer_from(study: Study, asked: Sequence[Claim]) -> Prose:
+    """The answer to a question, from the verdicts on these claims."""
+    return _told(study, asked, ("Yes", "In part", "No", "Not on this evidence", "Not settled"))
 
 
 def reproduced(study: Study, main: Sequence[Claim]) -> Prose:

@@ -71,6 +71,8 @@ def _gcso_specs() -> dict[str, Spec]:
         "release-classes": Spec("With the ID classes of the authors' code",
                                 _rows(p.RELEASED), NODE, p.RELEASED[0].graphs,
                                 ["gcso-3", "gcso-4"]),
+        "best-case": Spec("GCSO with more updates of its agent",
+                          p.BEST_CASE.rows, (*NODE, "weight_auroc"), p.BEST_CASE.graphs),
         "table-5": Spec("The reward's two terms (the paper's Table 5)",
                         p.ABLATION.rows, NODE, p.ABLATION.graphs, ["gcso-5"]),
         "table-6": Spec("GKDE on original and on GCSO's weights (the paper's Table 6)",

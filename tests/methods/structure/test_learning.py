@@ -30,6 +30,14 @@ def test_replay_warms_up_keeps_the_newest_and_keeps_each_transition_whole(blank)
         assert torch.equal(found, torch.stack([n + 0.25, n + 0.5, -n, 1 - n % 2]))
 
 
+def test_each_addition_after_the_warm_up_is_followed_by_so_many_different_batches():
+    batches, n = [], torch.arange(200.0)
+    replay = Replay(batches.append, 1, 1000, CPU, updates=4)
+    for _ in range(3):
+        replay.add(Transitions(n[:, None], n, n, n[:, None], n >= 0))
+    assert len({tuple(batch.action.tolist()) for batch in batches}) == len(batches) == 8
+
+
 def test_a_target_network_moves_a_thousandth_of_the_way():
     network = torch.nn.Linear(1, 1, bias=False)
     torch.nn.init.constant_(network.weight, 1)
