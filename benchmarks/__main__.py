@@ -36,6 +36,7 @@ TIMINGS: dict[str, Callable[..., speed.Rows]] = {
     "hubs": links.hubs,
     "scale": scale.methods,
     "calibrate": scale.calibrate,
+    "largest": files.largest,
     "shortcuts": shortcuts.gains,
     "tricks": tricks.gains,
     "link-tricks": links.tricks,

@@ -13,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import scipy.sparse as sp
 
-from benchmarks.scale import _apart, generate
+from benchmarks.scale import _apart, _calibrate, generate
 from benchmarks.speed import Rows
 from gcso.own_graph.reading import Reading, limits, read_graph
 
@@ -84,12 +84,12 @@ def _write_workbook(folder: Path, times: int) -> dict[str, Files]:
     return {"`.xlsx`": ("graph.xlsx", "graph.xlsx", None)}
 
 
-def _write_largest(folder: Path, tenths: int) -> dict[str, Files]:
-    """So many tenths of the limits on nodes, edges, cells and text, with weights."""
+def _write_largest(folder: Path) -> None:
+    """Two CSV files at the limits on nodes, edges, cells and classes, with weights."""
     rng = np.random.default_rng(0)
-    nodes, edges = limits.NODES * tenths // 10, limits.EDGES * tenths // 10
+    nodes, edges = limits.NODES, limits.EDGES
     ids = pa.array([f"node{number}" for number in range(nodes)])
-    columns = _labels(rng.integers(20, size=nodes)) | {"id": ids}
+    columns = _labels(rng.integers(limits.PROBABILITIES // limits.NODES, size=nodes)) | {"id": ids}
     for j in range(limits.CELLS // limits.NODES - len(columns)):
         columns[f"x{j}"] = rng.standard_normal(nodes).round(6)
     pyarrow.csv.write_csv(pa.table(columns), folder / "nodes.csv")
@@ -100,7 +100,16 @@ def _write_largest(folder: Path, tenths: int) -> dict[str, Files]:
         "weight": (source + target) % 7 / 4,
     }
     pyarrow.csv.write_csv(pa.table(table), folder / "edges.csv")
-    return {"CSV at the limits": ("nodes.csv", "edges.csv", None)}
+
+
+def largest() -> Rows:
+    """The whole command, which also trains the GCN."""
+    yield ["Nodes", "Edges", "Cells", "`gcso calibrate`, s", "Peak memory, GB"]
+    with tempfile.TemporaryDirectory() as folder:
+        _apart(_write_largest, Path(folder))
+        seconds, memory = _apart(_calibrate, Path(folder), "csv")
+    sizes = limits.NODES, limits.EDGES, limits.CELLS
+    yield [*(f"{size:,}" for size in sizes), f"{seconds:.0f}", f"{memory:.1f}"]
 
 
 def _peak_gigabytes() -> float:
@@ -123,7 +132,7 @@ def _read(folder: Path, files: Files) -> list[str]:
 def formats(datasets: list[str], sizes: tuple[int, ...] = (1, 10)) -> Rows:
     yield ["Format", "Nodes", "Edges", "Features", "CPU time, s", "Added peak memory, GB"]
     writers: list[Callable[[Path, int], dict[str, Files]]]
-    writers = [_write_dense, _write_sparse, _write_workbook, _write_largest]
+    writers = [_write_dense, _write_sparse, _write_workbook]
     for write in writers:
         for times in sizes:
             with tempfile.TemporaryDirectory() as folder:

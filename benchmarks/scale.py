@@ -92,8 +92,8 @@ def _write_tables(folder: Path, times: int) -> None:
     pd.DataFrame(edges.T, columns=["source", "target"]).to_parquet(folder / "edges.parquet")
 
 
-def _calibrate(folder: Path) -> tuple[float, float]:
-    command = [sys.executable, "-m", "gcso", "calibrate", "nodes.parquet", "edges.parquet"]
+def _calibrate(folder: Path, kind: str = "parquet") -> tuple[float, float]:
+    command = [sys.executable, "-m", "gcso", "calibrate", f"nodes.{kind}", f"edges.{kind}"]
     start = time.perf_counter()
     subprocess.run([*command, "--out", "out"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start, _gigabytes(resource.RUSAGE_CHILDREN)

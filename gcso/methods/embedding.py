@@ -11,6 +11,9 @@ from gcso.methods.storage import Part
 
 # Randomised PCA (Halko et al., 2011) finds the leading axes well with this many more, and steps.
 EXTRA_AXES, POWER_STEPS = 16, 4
+SAMPLED_ROWS = 100_000  # give a covariance to within a third of a percent
+BLOCK_ROWS = 2**14  # at a time, so that a tall matrix is never copied whole
+LEAST_VARIANCE = 1e-12  # of the largest; a direction with less is float32's rounding noise
 # A column is far from 0 if its values span less than this share of their size. Float32 would then
 # keep under 14 of its 24 bits for the differences between nodes.
 FAR_FROM_ZERO = 2**-10
@@ -144,6 +147,27 @@ def unit_rows(x: Matrix, scaling: Scaling | None = None) -> Matrix:
     return x.with_values(x.values / length[x.pattern.row])
 
 
+def some_rows(rows: int, most: int = SAMPLED_ROWS) -> Tensor:
+    """All the row numbers, or a fixed random sample of them if there are more than `most`."""
+    if rows <= most:
+        return torch.arange(rows)
+    return torch.randperm(rows, generator=torch.Generator().manual_seed(0))[:most].sort().values
+
+
+def _directions(tall: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues and eigenvectors of tallᵀ tall, largest first, in float64."""
+    blocks = (block.double() for block in tall.split(BLOCK_ROWS))
+    values, vectors = torch.linalg.eigh(torch.stack([block.T @ block for block in blocks]).sum(0))
+    return values.flip(0), vectors.flip(1)
+
+
+def _orthonormal(tall: Tensor) -> Tensor:
+    """A basis of the columns' span. With a row for each node, a QR would take ten times as long."""
+    values, vectors = _directions(tall)
+    scale = values.rsqrt().where(values > LEAST_VARIANCE * values[0], 0)
+    return matmul(tall, (vectors * scale).float())
+
+
 @dataclass(eq=False)
 class PrincipalAxes(Part):
     """The leading principal axes of some rows, and the rows' mean position along them."""
@@ -160,16 +184,15 @@ class PrincipalAxes(Part):
         def project(axes: Tensor) -> Tensor:
             return (x @ axes).sub_(mean @ axes)
 
-        rng = torch.Generator().manual_seed(0)
-        axes = torch.randn(columns, min(columns, width + EXTRA_AXES), generator=rng).to(mean.device)
-        if axes.shape[1] == columns:
-            axes = torch.linalg.qr(axes).Q
+        if columns <= width + EXTRA_AXES:
+            axes = torch.eye(columns, device=mean.device)
         else:
+            rng = torch.Generator().manual_seed(0)
+            axes = torch.randn(columns, width + EXTRA_AXES, generator=rng).to(mean.device)
             for _ in range(POWER_STEPS):
-                axes = torch.linalg.qr(x.T @ project(axes)).Q
-        coordinates = project(axes)
-        _, rotation = torch.linalg.eigh(matmul(coordinates.T, coordinates).double())
-        axes = matmul(axes, rotation.flip(1)[:, :width].float())
+                axes = _orthonormal(x.T @ project(axes))
+        _, rotation = _directions(project(axes))
+        axes = matmul(axes, rotation[:, :width].float())
         return PrincipalAxes(axes, mean @ axes)
 
     def transform(self, x: Matrix) -> Tensor:

@@ -1,12 +1,15 @@
-"""The largest inputs that are read. Each is checked before the memory for it is taken."""
+"""The largest inputs that are read. Each is checked before the memory for it is taken.
+
+Together, the first five keep `gcso calibrate` within 16 GB (`make bench ARGS=largest`).
+"""
 
 from gcso.own_graph.reading.messages import FileProblem
 
-NODES = 5_000_000
-EDGES = 50_000_000
+NODES = 2_000_000
+EDGES = 20_000_000
 CLASSES = 1_000
-PROBABILITIES = 100_000_000  # nodes × classes
-CELLS = 400_000_000  # in one table or array, and in the dense features
+PROBABILITIES = 60_000_000  # nodes × classes
+CELLS = 300_000_000  # in one table or array, and in the dense features
 COLUMNS = 50_000
 TABLE_BYTES = 4_000_000_000  # unzipped
 WORKBOOK_BYTES = 400_000_000  # of XML, unzipped; a cell takes about 40

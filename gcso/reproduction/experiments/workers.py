@@ -20,7 +20,7 @@ import cloudpickle
 import joblib
 import safetensors
 import torch
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from gcso.methods.checks import require_at_least
 from gcso.methods.runtime import Device, resolve_device
@@ -32,6 +32,9 @@ from gcso.reproduction.experiments.records import Record
 DIED = "Its process died, perhaps for want of memory."
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 POLL_SECONDS = 0.2
+# loky takes a worker that has grown by 0.3 GB for leaking, and replaces it, at the cost of seconds
+# of imports. One large graph does that, so workers may grow by this much.
+GROWTH_BYTES = 4 * 10**9
 CONNECT_SECONDS, WORKER_SECONDS = 10, 60  # how long to wait for a scheduler, and for any worker
 
 
@@ -115,7 +118,7 @@ def _processes(jobs: int) -> Iterator[Pool]:
     """Each process has an executor of its own, so its death costs only the cell that it ran."""
 
     def start() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, initializer=_end_with, initargs=[os.getpid()], env=ONE_THREAD)
+        return ProcessPoolExecutor(1, initializer=_set_up, initargs=[os.getpid()], env=ONE_THREAD)
 
     def outcomes(tasks: Iterable[Task]) -> Iterator[Outcome]:
         waiting, idle = iter(tasks), list(range(jobs))
@@ -145,6 +148,11 @@ def _processes(jobs: int) -> Iterator[Pool]:
     finally:
         for executor in executors:
             executor.shutdown(kill_workers=True)
+
+
+def _set_up(parent: int) -> None:
+    process_executor._MAX_MEMORY_LEAK_SIZE = GROWTH_BYTES  # loky has no public setting for it
+    _end_with(parent)
 
 
 def _end_with(parent: int) -> None:

@@ -15,9 +15,9 @@ from torch.nn import functional as F
 from gcso.methods.calibrators.open_world.labels import Labels
 from gcso.methods.calibrators.open_world.ridge import Ridge
 from gcso.methods.edge_scale import rescaled, typical_weight
-from gcso.methods.embedding import PrincipalAxes, Scaling, unit_rows, weighted_scaling
+from gcso.methods.embedding import PrincipalAxes, Scaling, some_rows, unit_rows, weighted_scaling
 from gcso.methods.graph import Graph
-from gcso.methods.matrices import Matrix
+from gcso.methods.matrices import Dense, Matrix, Sparse
 from gcso.methods.storage import Part
 
 # Principal components of the smoothed features. Smoothing averages noise away, so they can afford
@@ -31,14 +31,16 @@ LEAST_SKILL = 0.001  # relative to the best view's, so that no view vanishes
 FULL_WIDTH = 16
 STEPS, TELEPORT = 6, 0.25  # of personalised PageRank: a node hears about three hops around it
 NODES_PER_THREAD = 250_000  # a pass over so many rows of coordinates is worth a thread
+SMOOTHED_AT_ONCE = 64  # columns; each step holds three copies of them
 CHECKED_EDGES = 1000  # are kept, to tell a grown graph from another graph
 
 
 class Embedded(NamedTuple):
-    """All the coordinates, and those of the node's own features; with no features, all again."""
+    """All the coordinates, and two of their views. A view that is absent is all of them again."""
 
     all: Tensor
     own: Tensor
+    links: Tensor
 
 
 def smooth(values: Tensor, graph: Graph) -> Tensor:
@@ -64,11 +66,19 @@ class Projection(Part):
     @staticmethod
     def fit(x: Matrix, width: int) -> "Projection":
         scaling = weighted_scaling(x)
+        if isinstance(x, Dense):  # a sample of sparse rows would miss the rare columns
+            x = x.take(some_rows(x.shape[0]))
+        else:  # a twin, so that the transpose is freed with it
+            x = Sparse(replace(x.pattern), x.values, x.exact)
         return Projection(scaling, PrincipalAxes.fit(unit_rows(x, scaling), width))
 
     @property
     def columns(self) -> int:
         return len(self.components.axes)
+
+    @property
+    def width(self) -> int:
+        return self.components.axes.shape[1]
 
     def transform(self, x: Matrix) -> Tensor:
         """Columns beyond those that it was fitted on, which are new nodes, count for nothing."""
@@ -132,7 +142,7 @@ class Embedding(Part):
         links = None
         if use_edges or not features:
             links = Neighbourhoods.fit(graph, min(width, NARROW_WIDTH))
-        views = _views(graph, features, links)
+        joined, views = _views(graph, features, links)
 
         skills = {name: skill(view[labels.nodes], labels) for name, view in views.items()}
         best = max(skills.values()) + 1e-6
@@ -140,9 +150,8 @@ class Embedding(Part):
         for name, view in views.items():
             breadth = min(1, view.shape[1] / FULL_WIDTH)
             weights[name] = (VARIANCES[name] * breadth * (skills[name] / best + LEAST_SKILL)) ** 0.5
-        centre = torch.cat([view.mean(0) for view in views.values()])
-        embedding = Embedding(features, links, weights, centre)
-        return embedding, embedding._join(views)
+        embedding = Embedding(features, links, weights, joined.mean(0))
+        return embedding, embedding._weigh(joined, views)
 
     def transform(self, graph: Graph) -> Embedded:
         width = graph.x.shape[1] if graph.has_features else 0
@@ -150,28 +159,37 @@ class Embedding(Part):
             raise ValueError(
                 f"The calibrator was fitted on {self.features.columns} features, but x has {width}."
             )
-        return self._join(_views(graph, self.features, self.links))
+        return self._weigh(*_views(graph, self.features, self.links))
 
-    def _join(self, views: dict[str, Tensor]) -> Embedded:
-        joined = torch.cat(list(views.values()), 1).sub_(self.centre)
-        widths = [view.shape[1] for view in views.values()]
-        parts = dict(zip(views, joined.split(widths, 1), strict=True))
-        for name, part in parts.items():
-            part.mul_(self.weights[name])
-        return Embedded(joined, parts.get("own", joined))
+    def _weigh(self, joined: Tensor, views: dict[str, Tensor]) -> Embedded:
+        joined -= self.centre
+        for name, view in views.items():
+            view *= self.weights[name]
+        return Embedded(joined, views.get("own", joined), views.get("links", joined))
 
 
 def _views(
     graph: Graph, features: Projection | None, links: Neighbourhoods | None
-) -> dict[str, Tensor]:
-    views = {}
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """The views side by side in one matrix, and each one's columns of it."""
+    widths = {}
     if features:
-        own = features.transform(graph.x)
-        views["smoothed"] = _unit_length(smooth(own, graph)) if links else own
-        views["own"] = own = own[:, :NARROW_WIDTH].contiguous()  # which frees the other columns
+        widths |= {"smoothed": features.width, "own": min(features.width, NARROW_WIDTH)}
     if links:
-        views["links"] = links.transform(graph)
-    return views
+        widths["links"] = links.projection.width
+    own = features.transform(graph.x) if features else None  # first, as its temporaries are large
+    joined = torch.empty(graph.num_nodes, sum(widths.values()))
+    views = dict(zip(widths, joined.split(list(widths.values()), 1), strict=True))
+    if own is not None:
+        views["smoothed"][:], views["own"][:] = own, own[:, :NARROW_WIDTH]
+        del own
+    if links:
+        views["links"][:] = links.transform(graph)
+    if links and features:
+        for columns in views["smoothed"].split(SMOOTHED_AT_ONCE, 1):
+            columns[:] = smooth(columns.contiguous(), graph)
+        _unit_length(views["smoothed"])
+    return joined, views
 
 
 def skill(inputs: Tensor, labels: Labels) -> float:

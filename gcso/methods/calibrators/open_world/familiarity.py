@@ -17,12 +17,12 @@ import torch
 from torch import Tensor
 
 from gcso.methods.calibrators.open_world.labels import Labels
+from gcso.methods.embedding import some_rows
 from gcso.methods.matrices import matmul
 from gcso.methods.storage import Part
 
 CLUSTER_WEIGHT = 0.7  # the memberships get half of the coordinates' variance
 SHRINKAGE = 0.03  # of the total variance, added to Σ, so that about 30 directions count in full
-BLOCK = 2**15  # nodes at a time, so that a large graph's coordinates are never copied whole
 BALANCE_STEPS = 8  # of Gauss-Newton, which has converged by then
 BALANCE_PENALTY = 2.0  # holds π near the classes' shares of the labels where scores say little
 
@@ -47,18 +47,19 @@ class Familiarity(Part):
     ) -> tuple["Familiarity", Tensor]:
         """The part, and each labelled node's overall score from a fit without that node."""
         centre = memberships.mean(0)
-        clusters = memberships - centre
-        weight = CLUSTER_WEIGHT * embedded.norm() / clusters.norm().clamp(min=1e-6)
-        clusters *= weight
-        blocks = zip(embedded.split(BLOCK), clusters.split(BLOCK), strict=True)
-        phis = (torch.cat(block, 1) for block in blocks)
-        covariance = torch.stack([matmul(phi.T, phi) for phi in phis]).double().sum(0) / len(
-            embedded
-        )
+        some = some_rows(len(embedded))
+        spread = (memberships[some] - centre).norm().clamp(min=1e-6)
+        weight = CLUSTER_WEIGHT * embedded[some].norm() / spread
+
+        def phi_of(nodes: Tensor) -> Tensor:
+            return torch.cat([embedded[nodes], weight * (memberships[nodes] - centre)], 1)
+
+        phi = phi_of(some)
+        covariance = matmul(phi.T, phi).double() / len(phi)
         ridge = (SHRINKAGE * covariance.trace() + 1e-12) * torch.eye(len(covariance))
         precision = torch.linalg.inv(covariance + ridge).float()
 
-        phi = torch.cat([embedded[labels.nodes], clusters[labels.nodes]], 1)
+        phi = phi_of(labels.nodes)
         axes = precision @ labels.class_means(phi).T
         held_out = phi @ axes
         own_part = (matmul(phi, precision) * phi).sum(1, keepdim=True)
