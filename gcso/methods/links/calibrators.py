@@ -10,6 +10,7 @@ from gcso.methods.calibrators.base import as_logits
 from gcso.methods.checks import as_tensor
 from gcso.methods.links.evidence import PairEvidence
 from gcso.methods.links.extra_pairs import Sample, with_random_pairs
+from gcso.methods.links.outliers import believed_range
 from gcso.methods.links.pairs import LinkGraph
 from gcso.methods.links.prevalence import log_odds
 from gcso.methods.links.regression import (
@@ -119,7 +120,8 @@ class LinkCalibrator(PlattScaling):
     The evidence is short walks, degrees and, if there are features, their similarity, all from the
     message graph. With `logits=None` it is used alone. The rising curve g gives the highest scores
     a slope of their own. To fit it, validation non-links that look like random pairs are joined by
-    many more. The ranking of pairs changes. It applies to a changed graph.
+    many more. The logit is clipped, so that a model's rare, large errors do not lead the list. The
+    ranking of pairs changes. It applies to a changed graph.
 
     Args:
         input: Declares the model's outputs to be "logits", "log_probs" or "probs".
@@ -127,6 +129,7 @@ class LinkCalibrator(PlattScaling):
     Attributes:
         weights_: w by the name of each column, and b as "bias".
         tails_: The curve g.
+        logit_range_: The floor and the ceiling to which logits are clipped, or None.
         prevalence_: The share of true links among the given pairs.
 
     Example:
@@ -141,9 +144,11 @@ class LinkCalibrator(PlattScaling):
         evidence = PairEvidence(graph)
         given = Sample(logit | evidence(graph.pairs[:, graph.proper]), graph.labels[graph.proper])
         sample = with_random_pairs(given, evidence)
-        self.weights_ = ranking_weights(sample.columns, sample.labels)
+        self.logit_range_ = believed_range(logit["logit"], given.labels) if logit else None
+        columns = self._clipped(sample.columns)
+        self.weights_ = ranking_weights(columns, sample.labels)
 
-        score, labelled = weighted_sum(self.weights_, sample.columns), int(sample.labels.sum())
+        score, labelled = weighted_sum(self.weights_, columns), int(sample.labels.sum())
         links = labelled + sample.hidden_links
         curve = RisingCurve.fit(score, sample.labels, labelled_share=labelled / links)
         # The random pairs made links rarer, so the curve is moved back to the given pairs' share.
@@ -154,7 +159,12 @@ class LinkCalibrator(PlattScaling):
         if differing := {"bias", *columns} ^ self.weights_.keys():
             what = "logits" if "logit" in differing else "node features"
             raise ValueError(f"Pass {what} to both fit and predict_proba, or to neither.")
-        return self.tails_(weighted_sum(self.weights_, columns))
+        return self.tails_(weighted_sum(self.weights_, self._clipped(columns)))
+
+    def _clipped(self, columns: Columns) -> Columns:
+        if self.logit_range_ is None:
+            return columns
+        return columns | {"logit": columns["logit"].clamp(*self.logit_range_)}
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
@@ -162,6 +172,7 @@ class LinkCalibrator(PlattScaling):
             old: Any = self.tails_
             slopes = torch.tensor([-old["lower"], old["upper"]], dtype=torch.float64, device="cpu")
             self.tails_ = RisingCurve(slopes.new_zeros(1), slopes, old["bias"], sharpness=1.0)
+            self.logit_range_ = None
 
 
 def require_share(**settings: float | None) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from gcso.methods.links.evidence import PairEvidence
 from gcso.methods.links.negatives import NonEdges
+from gcso.methods.links.outliers import believed_range
 from gcso.methods.links.regression import Columns, ranking_weights, weighted_sum
 
 ENOUGH_NON_LINKS = 50_000  # at 1:100, the top of a list then has dozens of them to fit
@@ -83,6 +84,8 @@ def _likely_logits(given: Sample, drawn: Columns, rng: np.random.Generator) -> T
 
     count = len(next(iter(drawn.values())))
     known, logits = table(given.columns, given.labels), given.columns["logit"].double().numpy()
+    # Unclipped, one outlier would spoil the fit. With no headroom, residuals would be too small.
+    logits = logits.clip(*believed_range(given.columns["logit"], given.labels, headroom=True))
     model = make_pipeline(StandardScaler(), Ridge()).fit(known, logits)
     residuals = np.sort((logits - model.predict(known))[~given.labels.numpy()])
     blur = BLUR * residuals.std() * rng.standard_normal(count)

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from sklearn.calibration import _sigmoid_calibration
@@ -8,6 +9,7 @@ import gcso
 from gcso.methods import metrics
 from gcso.methods.links import extra_pairs
 from gcso.methods.links.evidence import PairEvidence
+from gcso.methods.links.outliers import believed_range
 from gcso.methods.links.pairs import LinkGraph, among
 from tests.methods.links.graphs import CPU, groups, ring
 
@@ -72,6 +74,37 @@ def test_the_top_of_a_rare_list_is_right_after_a_balanced_fit(needs):
         error = (probs - test.edge_label)[probs.argsort(descending=True)]
         gaps.append([error[:100].mean(), error[:500].mean()])
     assert torch.tensor(gaps).mean(0).abs().max() < 0.05
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda rng, count: rng.normal(size=count),
+        lambda rng, count: rng.standard_t(2, count),
+        lambda rng, count: rng.normal(size=count) + 10 * (rng.random(count) < 0.003),
+    ],
+    ids=["normal", "heavy tails", "rare errors"],
+)
+def test_a_models_outliers_do_not_lead_a_rare_list(noise):
+    rng, data = np.random.default_rng(100), groups(1500, density=0.3)
+    data.x, data.num_nodes = None, 1500
+    _, val, test = gcso.split_links(data, val=0.1, seed=100, test_negatives=100)
+    fitted, applied = (
+        3 * y.numpy() + noise(rng, len(y)) for y in (val.edge_label, test.edge_label)
+    )
+    top = gcso.LinkCalibrator().fit(fitted, val).predict_proba(applied, test, 1 / 101).topk(50)
+    real = float(test.edge_label[top.indices].mean())
+    assert real > 0.9 and float(top.values.mean()) == pytest.approx(real, abs=0.06)
+
+
+def test_the_believed_range_by_hand():
+    labels = torch.arange(22) < 11
+    logits = torch.cat([torch.arange(11.0), -1 - torch.arange(11.0)])
+    logits[10] = 1e6
+    assert believed_range(logits, labels) == pytest.approx((-10 - 8.5, 7))
+    assert believed_range(logits, labels, headroom=True) == pytest.approx((-10 - 8.5, 7 + 8.5))
+    mostly_zero = (torch.arange(22) < 2).float()
+    assert believed_range(mostly_zero, labels) == pytest.approx((-0.5, 1))
 
 
 def sample_for(val, logits=None):
