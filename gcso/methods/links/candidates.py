@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gcso.methods.links.evidence import PairEvidence
 from gcso.methods.links.pairs import LinkGraph, pair_keys
+from gcso.methods.links.regression import Columns
 from gcso.methods.links.walks import batches
 from gcso.methods.matrices import matmul
 from gcso.methods.metrics import Array
@@ -32,15 +33,31 @@ def candidate_pairs(evidence: PairEvidence, count: int) -> Tensor:
     return torch.stack([keys // graph.num_nodes, keys % graph.num_nodes])
 
 
+def rank_columns(pairs: Tensor, score: Tensor) -> Columns:
+    """The log of each pair's rank among the pairs of either end. Ties share their mean rank.
+
+    Of two pairs with one score, that which has no better rival at its ends is the likelier link.
+    """
+    from scipy.stats import rankdata
+
+    ends, sizes = pairs.flatten().numpy(), pairs.flatten().bincount().numpy()
+    rank = rankdata(_sort_keys(ends, score.repeat(2).numpy())) - (sizes.cumsum() - sizes)[ends]
+    better, worse = torch.from_numpy(rank).view(pairs.shape).log().float().aminmax(dim=0)
+    return {"better rank": better, "worse rank": worse}
+
+
 def largest_in_each_group(group: Array, value: Array, count: int) -> Array:
     """The positions of each group's `count` largest values."""
-    spread = np.ptp(value) if len(value) else 0
-    # Shrink the values until they span half the gap between two group numbers. One sort then
-    # orders by group, and within each group by falling value.
-    order = (group - value.astype(float) / (2 * spread or 1)).argsort()
-    sizes = np.bincount(group)
+    order, sizes = _sort_keys(group, value).argsort(), np.bincount(group)
     rank = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
     return order[rank < count]
+
+
+def _sort_keys(group: Array, value: Array) -> Array:
+    """Numbers that sort by group, and within each group by falling value."""
+    spread = np.ptp(value) if len(value) else 0
+    # The values are shrunk until they span half the gap between two group numbers.
+    return group - value.astype(float) / (2 * spread or 1)
 
 
 def _by_walks(graph: LinkGraph, walk: sp.csr_array, count: int) -> Iterator[Tensor]:

@@ -21,7 +21,7 @@ from gcso.methods.links.negatives import NonEdges
 from gcso.methods.links.pairs import LinkGraph, among
 from gcso.methods.links.prevalence import shift_to_total
 from gcso.methods.links.regression import Columns
-from gcso.methods.links.rehearsal import MissingLinkOdds, Rehearsal
+from gcso.methods.links.rehearsal import CrossFit, MissingLinkOdds, Rehearsal, whole_graph_recall
 from gcso.methods.links.splits import hold_out, undirected_edges
 from gcso.methods.matrices import Sparse
 from gcso.methods.runtime import Device, predicting, seeded
@@ -51,7 +51,8 @@ class LinkPredictor(Estimator):
 
     `fit` rehearses the search. It hides a tenth of the edges, trains E-ΔUQ on the rest, short-lists
     partners for each node, and calibrates the model's logit and the evidence of `LinkCalibrator` on
-    whether a pair is a hidden link. No step compares every pair of nodes.
+    whether a pair is a hidden link. A proposal's probability also depends on its rank among the
+    partners of its two nodes. No step compares every pair of nodes.
 
     No graph shows how many of its links are missing, so that share is a setting. Probabilities
     assume that so many are missing, at random. Small ones grow in proportion to it.
@@ -113,20 +114,17 @@ class LinkPredictor(Estimator):
             missing_links = edges.shape[1] * self.missing / (1 - self.missing)
             parts = hold_out(graph, shares=[HIDDEN_SHARE], negatives=[1.0], seed=self.seed)
             train, val = map(_read, parts)
-            inputs, model, rehearsal = self._rehearse(train, val, missing_links)
-            odds, recall = rehearsal.odds(), rehearsal.recall
-            check, auroc = rehearsal.check()
-            del rehearsal  # the whole graph's short list needs its memory
-
-            # With the hidden links back, every degree is higher, which moves all the scores. So
-            # they are shifted to add up to the missing links that the short list should hold.
-            listed = _Scorer(graph, inputs, model).short_list(odds, self.per_node)
-            shift = shift_to_total(listed.log_odds, recall * missing_links)
-            self.inputs_, self.model_, self.odds_ = inputs, model, odds.shifted(shift)
-            self.check_, self.auroc_ = check, auroc
+            inputs = ModelInputs.fit(train)
+            model, rehearsal = self._rehearse(train, val, inputs, missing_links)
+            recall = self._recall(train, val.links, model, int(rehearsal.check.found.sum()))
+            odds, listed = self._add_up(
+                _Scorer(graph, inputs, model), rehearsal.odds, missing_links, recall
+            )
+            self.inputs_, self.model_, self.odds_ = inputs, model, odds
+            self.check_, self.auroc_ = rehearsal.check, rehearsal.auroc
             self.hidden_links_, self.per_node_ = val.links.shape[1], self.per_node
             self.prevalence_ = missing_links / (missing_links + non_edges)
-            return _best(listed._replace(log_odds=listed.log_odds + shift), self.per_node)
+            return _best(listed, self.per_node)
 
     def propose(self, data: Any) -> ScoredPairs:
         """Each node's likeliest missing links. A pair comes once, and the likeliest come first.
@@ -136,7 +134,11 @@ class LinkPredictor(Estimator):
         """
         self._require_fitted()
         with predicting():
-            return _best(self._scorer(data).short_list(self.odds_, self.per_node_), self.per_node_)
+            scorer = self._scorer(data)
+            pairs = scorer.short_list(self.per_node_)
+            columns, spread = scorer(pairs)
+            listed = ScoredPairs(pairs, self.odds_.of_short_list(pairs, columns), spread)
+            return _best(listed, self.per_node_)
 
     def predict(self, data: Any, pairs: Any) -> ScoredPairs:
         """Score pairs that were chosen without knowing which of them are links.
@@ -152,7 +154,7 @@ class LinkPredictor(Estimator):
             scorer = self._scorer(data)
             pairs = as_pairs(pairs, scorer.graph.num_nodes, "pairs").cpu()
             columns, spread = scorer(pairs)
-            log_odds = self.odds_(columns, short_listed=False)
+            log_odds = self.odds_.any_pair(columns)
             log_odds[scorer.graph.has_edges(pairs)] = torch.inf
             log_odds[scorer.graph.rules_out(pairs)] = -torch.inf
             return ScoredPairs(pairs, log_odds, spread)
@@ -162,32 +164,51 @@ class LinkPredictor(Estimator):
         return _Scorer(_read(data), self.inputs_, model)
 
     def _rehearse(
-        self, train: LinkGraph, val: LinkGraph, missing_links: float
-    ) -> tuple[ModelInputs, EdgeDeltaUQ, Rehearsal]:
+        self, train: LinkGraph, val: LinkGraph, inputs: ModelInputs, missing_links: float
+    ) -> tuple[EdgeDeltaUQ, Rehearsal]:
         """Train, then score the short list, the hidden links that it missed, and random others."""
-        inputs, hidden, nodes = ModelInputs.fit(train), val.links, train.num_nodes
+        hidden, nodes = val.links, train.num_nodes
         model = EdgeDeltaUQ(
             epochs=self.epochs, patience=PATIENCE, seed=self.seed, device=self.device
         )
         scorer = _Scorer(train, inputs, model)
         model.fit(*(scorer.with_pairs(part.pairs, part.labels) for part in (train, val)))
 
-        listed = candidate_pairs(scorer.evidence, max(SHORT_LIST, self.per_node))
+        listed = scorer.short_list(self.per_node)
         missed = hidden[:, ~among(hidden, listed, nodes)]
-        rest = NonEdges(torch.cat([train.edge_index, listed, missed], 1), train.node_type)
-        drawn = min(rest.count, ENOUGH_NON_LINKS)
-        random_pairs = rest.distinct(drawn, np.random.default_rng(self.seed))
-        pairs = torch.cat([listed, missed, random_pairs], 1)
-        position = torch.arange(pairs.shape[1])
-        is_random = position >= len(position) - drawn
-        rehearsal = Rehearsal(
-            columns=scorer(pairs)[0],
-            hidden=among(pairs, hidden, nodes),
-            short_listed=position < listed.shape[1],
-            stands_for=torch.where(is_random, rest.count / max(1, drawn), 1.0),
-            missing_per_hidden=missing_links / hidden.shape[1],
+        pairs, stands_for = _with_the_rest(train, torch.cat([listed, missed], 1), self.seed)
+        hidden_share = hidden.shape[1] / (hidden.shape[1] + missing_links)
+        every = CrossFit(scorer(pairs)[0], among(pairs, hidden, nodes), stands_for, hidden_share)
+        return model, Rehearsal.of(every, listed)
+
+    def _recall(self, train: LinkGraph, hidden: Tensor, model: EdgeDeltaUQ, found: int) -> float:
+        """Search for the hidden links with still fewer edges, to learn what edges are worth."""
+        thinner = _read(hold_out(train, shares=[HIDDEN_SHARE], negatives=[0], seed=self.seed)[0])
+        inputs = ModelInputs.fit(thinner)  # the rehearsal's would remember the edges that it had
+        listed = _Scorer(thinner, inputs, model).short_list(self.per_node)
+        found_if_thinner = int(among(hidden, listed, train.num_nodes).sum())
+        return whole_graph_recall(hidden.shape[1], found, found_if_thinner)
+
+    def _add_up(
+        self, scorer: "_Scorer", odds: MissingLinkOdds, missing_links: float, recall: float
+    ) -> tuple[MissingLinkOdds, ScoredPairs]:
+        """The odds for the whole graph, and its scored short list.
+
+        With the hidden links back, every degree is higher, which moves all the scores. So they are
+        shifted to add up: over all pairs to the missing links, and over the short list to its part.
+        """
+        listed = scorer.short_list(self.per_node)
+        pairs, stands_for = _with_the_rest(scorer.graph, listed, self.seed)
+        columns, spread = scorer(pairs)
+        shift_of_any = shift_to_total(odds.any_pair(columns), missing_links, weight=stands_for)
+
+        count = listed.shape[1]
+        log_odds = odds.of_short_list(listed, {name: c[:count] for name, c in columns.items()})
+        shift = shift_to_total(log_odds, recall * missing_links)
+        odds = MissingLinkOdds(
+            odds.any_pair.shifted(shift_of_any), odds.short_listed.shifted(shift)
         )
-        return inputs, model, rehearsal
+        return odds, ScoredPairs(listed, log_odds + shift, spread[:count])
 
 
 class _Scorer:
@@ -211,10 +232,17 @@ class _Scorer:
         logits = self.model.anchor_logits(self.with_pairs(pairs))
         return {"logit": mean_logit(logits)} | self.evidence(pairs), summarise(logits)[1]
 
-    def short_list(self, odds: MissingLinkOdds, per_node: int) -> ScoredPairs:
-        pairs = candidate_pairs(self.evidence, max(SHORT_LIST, per_node))
-        columns, spread = self(pairs)
-        return ScoredPairs(pairs, odds(columns, short_listed=True), spread)
+    def short_list(self, per_node: int) -> Tensor:
+        return candidate_pairs(self.evidence, max(SHORT_LIST, per_node))
+
+
+def _with_the_rest(graph: LinkGraph, pairs: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+    """These pairs, then a sample of the other non-edges; and how many pairs each stands for."""
+    rest = NonEdges(torch.cat([graph.edge_index, pairs], 1), graph.node_type)
+    count = min(rest.count, ENOUGH_NON_LINKS)
+    drawn, share = rest.distinct(count, np.random.default_rng(seed)), rest.count / max(1, count)
+    stands_for = torch.cat([torch.ones(pairs.shape[1]), torch.full((count,), share)])
+    return torch.cat([pairs, drawn], 1), stands_for
 
 
 def _best(scored: ScoredPairs, per_node: int) -> ScoredPairs:

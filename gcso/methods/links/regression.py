@@ -49,10 +49,19 @@ def logistic_regression(
     return dict(zip(columns, slopes.tolist(), strict=True)) | {"bias": bias}
 
 
-def ranking_weights(columns: Columns, labels: Tensor) -> dict[str, float]:
-    """Weights under which links score above non-links, both easy and hard."""
-    per_non_link = min(1.0, NON_LINK_WEIGHT * int(labels.sum()) / int((~labels).sum()))
-    return logistic_regression(columns, labels, RIDGE, torch.where(labels, 1.0, per_non_link))
+def ranking_weights(
+    columns: Columns,
+    labels: Tensor,
+    stands_for: Tensor | None = None,
+    non_link_weight: float = NON_LINK_WEIGHT,
+) -> dict[str, float]:
+    """Weights under which links score above non-links, both easy and hard.
+
+    If some kinds of non-link were sampled more thinly, `stands_for` says how many each represents.
+    """
+    counts = torch.ones(len(labels)) if stands_for is None else stands_for
+    scale = min(1.0, non_link_weight * int(labels.sum()) / float(counts[~labels].sum()))
+    return logistic_regression(columns, labels, RIDGE, torch.where(labels, 1.0, scale * counts))
 
 
 def weighted_sum(weights: dict[str, float], columns: Columns) -> Tensor:

@@ -1,5 +1,7 @@
 """Small graphs for the link tests."""
 
+import random
+
 import torch
 from torch_geometric.data import Data, HeteroData
 
@@ -26,6 +28,14 @@ def ratings(users=150, items=100, tastes=5, per_user=8, seed=0):
     data["item"].x = torch.randn(items, 6, generator=rng)
     data[RATES].edge_index = torch.stack([user, item]).unique(dim=1)
     return data
+
+
+def friends_of_friends(nodes=2000, seed=0):
+    """Each new node links to the two ends of a random edge. The graph is sparse, and has hubs."""
+    rng, edges = random.Random(seed), [(0, 1)]
+    for node in range(2, nodes):
+        edges += [(end, node) for end in rng.choice(edges)]
+    return Data(edge_index=torch.tensor(edges).T, num_nodes=nodes)
 
 
 def groups(nodes=300, size=10, density=0.7, seed=0):

@@ -18,6 +18,13 @@ def test_the_largest_of_each_group_by_hand():
     assert not len(candidates.largest_in_each_group(group[:0], value[:0], 2))
 
 
+def test_ranks_at_both_ends_by_hand():
+    pairs, score = torch.tensor([[0, 0, 0, 1], [1, 2, 4, 2]]), torch.tensor([5.0, 1, 1, 9])
+    better, worse = candidates.rank_columns(pairs, score).values()
+    torch.testing.assert_close(better.exp(), torch.tensor([1.0, 2, 1, 1]))
+    torch.testing.assert_close(worse.exp(), torch.tensor([2.0, 2.5, 2.5, 1]))
+
+
 def test_on_a_ring_it_lists_exactly_the_pairs_two_and_three_steps_apart():
     expected = {frozenset([u, (u + step) % 4000]) for u in range(4000) for step in (2, 3)}
     listed = unordered(short_list(ring(4000)))  # in more than one batch

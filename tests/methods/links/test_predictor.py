@@ -2,10 +2,11 @@ import pytest
 import torch
 
 import gcso
-from gcso.methods.links.pairs import among
+from gcso.methods.links.pairs import LinkGraph, among
 from gcso.methods.links.predictor import LinkPredictor
 from gcso.methods.links.prevalence import shift_to_total
-from tests.methods.links.graphs import groups, ratings, ring
+from gcso.methods.links.rehearsal import whole_graph_recall
+from tests.methods.links.graphs import CPU, friends_of_friends, groups, ratings, ring
 
 
 @pytest.fixture(scope="module", params=[0.1, 0.3])
@@ -24,6 +25,33 @@ def test_probabilities_are_those_that_the_graph_was_drawn_with(fitted):
         within = scored.pairs[0] // 10 == scored.pairs[1] // 10
         assert float(scored.probability[within].mean()) == pytest.approx(expected, rel=0.2)
         assert scored.probability[~within].mean() < 0.02
+
+
+def forecast_over_real(scored, truth):
+    real = among(scored.pairs, truth.edge_label_index, truth.num_nodes)
+    return float(scored.probability.sum() / real.sum())
+
+
+def test_proposals_add_up_where_a_node_links_to_its_nearest():
+    data = gcso.load_dataset("digits", normalise=False)
+    graph, _, truth = gcso.split_links(data, val=0, test=0.1, seed=100, negatives=0)
+    proposed = LinkPredictor(epochs=10, seed=100).fit_propose(graph)
+    assert forecast_over_real(proposed, truth) == pytest.approx(1, abs=0.06)
+
+
+def test_proposals_and_given_friends_of_friends_add_up_in_a_sparse_graph():
+    graph, _, truth = gcso.split_links(friends_of_friends(), val=0, seed=100, negatives=0)
+    predictor = LinkPredictor(epochs=10, seed=100)
+    assert forecast_over_real(predictor.fit_propose(graph), truth) == pytest.approx(1, abs=0.1)
+    a_hat = LinkGraph(graph, CPU).a_hat
+    near = (a_hat @ a_hat.dense()).triu(1).nonzero().T
+    given = predictor.predict(graph, near[:, ~among(near, graph.edge_index, graph.num_nodes)])
+    assert forecast_over_real(given, truth) == pytest.approx(1, abs=0.15)
+
+
+def test_recall_gains_from_the_hidden_links_what_it_lost_to_as_many_more():
+    assert whole_graph_recall(98, found=49, found_if_thinner=39) == pytest.approx(0.6)
+    assert 0 < whole_graph_recall(10, 0, 0) < whole_graph_recall(10, 10, 0) < 1
 
 
 def test_the_check_counts_the_hidden_links(fitted):
