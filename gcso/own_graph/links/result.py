@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 from markupsafe import Markup
-from scipy.stats import poisson
+from scipy.stats import norm, poisson
 
 from gcso.display import markup
 from gcso.display.markup import Group, Note, Table
@@ -22,7 +22,7 @@ SHOWN = 15  # pairs in the report
 NAME_LENGTH = 48  # characters of the text that is shown beside an id
 TOP = 100  # the summary says how many links to expect among so many pairs
 FEW_LINKS = 50  # with fewer to calibrate on, a rate is uncertain by over a quarter of itself
-SIGNIFICANCE = 1e-3  # of the test that a band's links differ from their forecast
+SIGNIFICANCE = 1e-3  # of the tests that a band differs from its forecast, and an AUROC from 0.5
 TOLERATED_RATIO = 1.25  # a smaller difference raises no alarm, however sure it is
 BETTER_THAN_CHANCE = 0.6  # the least AUROC that counts as having learned something
 # Ids and names wrap, so that a long one does not push the probability off a phone's screen.
@@ -138,10 +138,11 @@ class LinkPredictions:
             said.append(
                 f"Only {links} links were there to calibrate on, so probabilities are rough."
             )
-        if hidden and hidden.auroc_ < BETTER_THAN_CHANCE:
+        if hidden and hidden.auroc_ < _least_auroc(links):
             said.append(
                 f"Hidden links scored barely above other pairs (AUROC {hidden.auroc_:.2f}, where "
-                "0.5 is chance). The edges and features say little about which links are missing."
+                f"0.5 is chance and it takes {_least_auroc(links):.2f} to show skill). The edges "
+                "and features may say little about which links are missing."
             )
         expected, found = check.expected.numpy(), check.found.numpy()
         too_many = poisson.sf(found - 1, TOLERATED_RATIO * expected) < SIGNIFICANCE
@@ -209,6 +210,11 @@ class LinkPredictions:
         return Table(
             caption, ["Probability", "Pairs", "Forecast", "Found"], [Group("", rows[::-1])]
         )
+
+
+def _least_auroc(links: int) -> float:
+    """The AUROC that shows skill. By chance, that of so many links has variance 1 / (12 links)."""
+    return max(BETTER_THAN_CHANCE, float(norm.isf(SIGNIFICANCE, 0.5, (12 * links) ** -0.5)))
 
 
 def _band_name(band: int) -> str:
