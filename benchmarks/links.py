@@ -5,7 +5,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,17 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import torch
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
-from torch_geometric.utils import negative_sampling
+from torch_geometric.utils import negative_sampling, to_scipy_sparse_matrix
 
 import gcso
 from benchmarks.pyg import PlainAnchored
 from gcso.methods.links import decoders, eduq, encoder, evidence, negatives, reconstruction
 from gcso.methods.links.pairs import among
-from gcso.methods.links.predictor import LinkPredictor
+from gcso.methods.links.predictor import LinkPredictor, ScoredPairs
 from gcso.methods.matrices import matmul
 from gcso.methods.pyg import Data, new_data
 from gcso.methods.runtime import one_thread
@@ -31,6 +32,14 @@ from gcso.own_graph.links.workflow import predict_links
 Rows = Iterator[list[str]]
 Work = Callable[[], object]
 RARE = 100  # non-links per link
+TOP_COLUMNS = "Top", "Mean forecast", "Real rate", "Largest gap of one seed"
+NOISES: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
+    "Normal": lambda rng, count: rng.normal(size=count),
+    "Student's t, 2 degrees": lambda rng, count: rng.standard_t(2, count),
+    "Normal, with 0.3% raised by 10": lambda rng, count: (
+        rng.normal(size=count) + 10 * (rng.random(count) < 0.003)
+    ),
+}
 
 
 def least_seconds(*works: Work, rounds: int = 3) -> list[float]:
@@ -161,38 +170,84 @@ def hubs() -> Rows:
         ]
 
 
+def _top_rows(fitted: Iterable[tuple[Tensor, Data, Tensor, Data]]) -> Rows:
+    """From each seed's logits and part, of validation and of test: a row for each length of top."""
+    tops = []
+    for val_logits, val, test_logits, test in fitted:
+        calibrator = gcso.LinkCalibrator().fit(val_logits, val)
+        probs = calibrator.predict_proba(test_logits, test, 1 / (1 + RARE))
+        # The links are listed first, so ties are broken at random.
+        shuffled = torch.from_numpy(np.random.default_rng(0).permutation(len(probs)))
+        both = torch.stack([probs, test.edge_label])[:, shuffled]
+        tops.append(both[:, both[0].topk(500).indices])
+    for top in (100, 500):
+        forecast, real = torch.stack(tops)[:, :, :top].mean(2).T
+        figures = forecast.mean(), real.mean(), (forecast - real).abs().max()
+        yield [str(top), *(f"{figure:.3f}" for figure in figures)]
+
+
 def top_of_a_rare_list() -> Rows:
     """The vanilla model and `LinkCalibrator`, fitted at 1:1 and applied at 1:100."""
-    yield ["Graph", "Seeds", "Top", "Mean forecast", "Real rate", "Largest gap of one seed"]
+
+    def scored(data: Data, seed: int) -> tuple[Tensor, Data, Tensor, Data]:
+        train, val, test = gcso.split_links(data, seed=seed, test_negatives=RARE)
+        model = gcso.EdgeDeltaUQ("vanilla", seed=seed).fit(train, val)
+        return model.decision_function(val), val, model.decision_function(test), test
+
+    yield ["Graph", "Seeds", *TOP_COLUMNS]
     for name, seeds in (("cora", 10), ("citeseer", 10), ("pubmed", 3)):
-        data, tops = benchmark_graph(name), []
-        for seed in range(seeds):
-            train, val, test = gcso.split_links(data, seed=seed, test_negatives=RARE)
-            model = gcso.EdgeDeltaUQ("vanilla", seed=seed).fit(train, val)
-            calibrator = gcso.LinkCalibrator().fit(model.decision_function(val), val)
-            probs = calibrator.predict_proba(model.decision_function(test), test, 1 / (1 + RARE))
-            tops.append(torch.stack([probs, test.edge_label])[:, probs.topk(500).indices])
-        for top in (100, 500):
-            forecast, real = torch.stack(tops)[:, :, :top].mean(2).T
-            figures = forecast.mean(), real.mean(), (forecast - real).abs().max()
-            yield [name, str(seeds), str(top), *(f"{figure:.3f}" for figure in figures)]
+        for row in _top_rows(map(partial(scored, benchmark_graph(name)), range(seeds))):
+            yield [name, str(seeds), *row]
 
 
-def proposals(names: Sequence[str] = ("cora", "citeseer"), seeds: Sequence[int] = range(3)) -> Rows:
+def outliers(names: Sequence[str] = ("cora", "citeseer"), seeds: Sequence[int] = range(5)) -> Rows:
+    """The same for a simulated model, whose logit is ±1.5 plus noise."""
+
+    def scored(data: Data, noise: str, seed: int) -> tuple[Tensor, Data, Tensor, Data]:
+        rng = np.random.default_rng(seed)
+
+        def logits(labels: Tensor) -> Tensor:
+            return 3 * labels - 1.5 + torch.from_numpy(NOISES[noise](rng, len(labels))).float()
+
+        _, val, test = gcso.split_links(data, seed=seed, test_negatives=RARE)
+        return logits(val.edge_label), val, logits(test.edge_label), test
+
+    yield ["Graph", "Noise", *TOP_COLUMNS]
+    for name, noise in itertools.product(names, NOISES):
+        for row in _top_rows(map(partial(scored, benchmark_graph(name), noise), seeds)):
+            yield [name, noise, *row]
+
+
+def _two_steps_apart(graph: Data) -> Tensor:
+    """Every pair that has a common neighbour and is not an edge."""
+    edges = to_scipy_sparse_matrix(graph.edge_index, num_nodes=graph.num_nodes).tocsr()
+    pairs = torch.from_numpy(np.stack(sp.triu(edges @ edges, 1).nonzero())).long()
+    return pairs[:, ~among(pairs, graph.edge_index, graph.num_nodes)]
+
+
+def proposals(names: Sequence[str] = ("cora", "citeseer"), seeds: Sequence[int] = range(5)) -> Rows:
     """`LinkPredictor` on graphs that lack a tenth of their links, which are then the truth."""
-    yield ["Graph", "Features", "Top 100", "Top 1,000", "All proposals", "Missing links proposed"]
+
+    def forecast_and_real(scored: ScoredPairs, truth: Data) -> Tensor:
+        real = among(scored.pairs, truth.edge_label_index, truth.num_nodes).double()
+        return torch.stack([scored.probability, real])
+
+    lists = "Top 100", "Top 1,000", "All proposals", "Given: friends of friends"
+    yield ["Graph", "Features", *lists, "Missing links proposed"]
     for name, features in itertools.product(names, (True, False)):
         data, figures = benchmark_graph(name), []
         data.num_nodes, data.x = len(data.y), data.x if features else None
         for seed in seeds:
             graph, _, truth = gcso.split_links(data, val=0, test=0.1, seed=seed, negatives=0)
-            proposed = LinkPredictor(seed=seed).fit_propose(graph)
-            real = among(proposed.pairs, truth.edge_label_index, data.num_nodes).double()
-            both = torch.stack([proposed.probability, real])
-            means = [both[:, :top].mean(1) for top in (100, 1000, len(real))]
-            figures.append([*torch.cat(means), real.sum() / len(truth.edge_label)])
+            predictor = LinkPredictor(seed=seed)
+            proposed = forecast_and_real(predictor.fit_propose(graph), truth)
+            given = forecast_and_real(predictor.predict(graph, _two_steps_apart(graph)), truth)
+            means = [
+                both.mean(1) for both in (proposed[:, :100], proposed[:, :1000], proposed, given)
+            ]
+            figures.append([*torch.cat(means), proposed[1].sum() / len(truth.edge_label)])
         *rates, recall = np.mean(figures, 0)
-        cells = [f"{forecast:.3f}, {real:.3f}" for forecast, real in np.reshape(rates, (3, 2))]
+        cells = [f"{forecast:#.3g}, {real:#.3g}" for forecast, real in np.reshape(rates, (-1, 2))]
         yield [name, "yes" if features else "no", *cells, f"{recall:.0%}"]
 
 
@@ -227,6 +282,7 @@ SECTIONS: dict[str, Callable[[], Rows]] = {
     "tricks": tricks,
     "hubs": hubs,
     "top": top_of_a_rare_list,
+    "outliers": outliers,
 }
 
 if __name__ == "__main__":
