@@ -44,6 +44,7 @@ LABELLINGS = {
     "snowball": 1,
     "drift": 2,
 }
+FRINGE = {"fringe": 1.0}  # the labelling most like a new class, which gets graphs of its own
 RANDOM = ("uniform", "per-class", "skewed")
 
 
@@ -54,8 +55,8 @@ class Problem(NamedTuple):
     logits: Tensor
 
 
-def simulate(seed: int) -> Iterator[Problem]:
-    """The problems on one graph."""
+def simulate(seed: int, labellings: dict[str, float] = LABELLINGS) -> Iterator[Problem]:
+    """The problems on one graph. Unless it is split into two domains, it has these labellings."""
     rng = np.random.default_rng(seed)
     source = "generated" if rng.random() < GENERATED_SHARE else _choose(DEVELOPMENT_GRAPHS, rng)
     graph = generate(rng) if source == "generated" else variant(source, rng)
@@ -70,7 +71,7 @@ def simulate(seed: int) -> Iterator[Problem]:
     spoilt = rng.random() < SPOILT_SHARE
 
     for _ in range(PROBLEMS_PER_GRAPH):
-        labelling = _choose(LABELLINGS, rng) if home is None else "domains"
+        labelling = _choose(labellings, rng) if home is None else "domains"
         chance = _chance_of_label(labelling, graph, rng) if home is None else home + 1e-9
         train, val = _draw(graph.y, chance, rng)
         y = renumber(graph.y, _known_classes(graph.y, rng))
@@ -134,10 +135,24 @@ def _chance_of_label(labelling: str, graph: Population, rng: Generator) -> Array
     }
     if labelling in by_class:
         return by_class[labelling][graph.y]
+    if labelling == "fringe":
+        return _without_a_core(graph, rng) + 1e-9
     reach = rng.uniform(0.15, 0.5) if labelling == "hubs" else rng.uniform(0.25, 0.7)
     softness = 1e-3 if rng.random() < 0.65 else log_uniform(rng, 0.03, 0.4)
     within_reach = expit((reach - _ranks(labelling, graph, rng)) / softness) + 1e-9
     return within_reach * by_class["per-class" if rng.random() < 0.25 else "uniform"][graph.y]
+
+
+def _without_a_core(graph: Population, rng: Generator) -> Array:
+    """A mask that leaves out the typical nodes of one class, and any others that are like them.
+
+    So it is when a filter keeps an easy class from the labellers, and only its fringe gets through.
+    """
+    members = graph.y == rng.choice(graph.y)  # so a large class is likelier
+    x = normalize(graph.x)
+    likeness = x @ (x.T @ (members - members.mean()))
+    likeness = likeness / (likeness.std() + 1e-12) + rng.uniform(0, 2) * bias.direction(graph, rng)
+    return likeness <= np.quantile(likeness[members], log_uniform(rng, 0.05, 0.5))
 
 
 def _ranks(labelling: str, graph: Population, rng: Generator) -> Array:

@@ -20,9 +20,9 @@ from gcso.methods.calibrators.open_world.judge import WEIGHTS, Judge, Panel, int
 from gcso.methods.runtime import one_thread, seeded
 from gcso.reproduction.simulation import training
 from gcso.reproduction.simulation.examples import Examples, example
-from gcso.reproduction.simulation.problems import FIRST_SEED, RANDOM, simulate
+from gcso.reproduction.simulation.problems import FIRST_SEED, FRINGE, LABELLINGS, RANDOM, simulate
 
-GRAPHS = 1200  # as many as two cores simulate in under an hour
+GRAPHS, FRINGE_GRAPHS = 1200, 180  # as many as two cores simulate in under an hour
 # All variants of a real graph share a fold, and the folds are of about one size.
 FOLDS = (
     ("photo", "squirrel", "tolokers"),
@@ -37,10 +37,12 @@ STRETCHES = torch.arange(0.5, 4, 0.1)
 FEWEST_PROBLEMS = 100  # of one kind; the coverage of fewer is mostly chance
 
 
-def examples_of(seed: int) -> tuple[Examples, pd.DataFrame]:
+def examples_of(
+    seed: int, labellings: dict[str, float] = LABELLINGS
+) -> tuple[Examples, pd.DataFrame]:
     """One graph's problems, and for each its fold and labelling."""
     with one_thread():
-        problems = list(simulate(seed))
+        problems = list(simulate(seed, labellings))
         examples = Examples.join([example(problem) for problem in problems])
     folds = [index for index, names in enumerate(FOLDS) if problems[0].source in names]
     fold = folds[0] if folds else seed % len(FOLDS)
@@ -130,7 +132,9 @@ def _on_all_cores(job: Callable[..., Any], firsts: Iterable[int], *rest: Any) ->
 
 
 def refit() -> None:
-    graphs = _on_all_cores(examples_of, range(FIRST_SEED, FIRST_SEED + GRAPHS))
+    seeds = range(FIRST_SEED, FIRST_SEED + GRAPHS + FRINGE_GRAPHS)
+    graphs = _on_all_cores(examples_of, seeds[:GRAPHS])
+    graphs += _on_all_cores(examples_of, seeds[GRAPHS:], FRINGE)
     examples = Examples.join([found for found, _ in graphs])
     about = pd.concat([table for _, table in graphs], ignore_index=True)
     save_panels(_on_all_cores(judges_without, range(len(FOLDS)), examples, about), examples, about)

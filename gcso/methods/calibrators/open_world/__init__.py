@@ -6,7 +6,7 @@ In reading order:
 - `embedding` gives each node coordinates, and `clusters` groups them.
 - `classes` gives P(class | known).
 - `familiarity` scores how near a node is to the labels, and `share` makes that a probability.
-- `clues` and `slant` describe the case to the `judge`, which decides what is of no known class.
+- `clues` describes nodes and problem to the `judge`, which decides what is of no known class.
 - `parts` runs these in order.
 """
 

@@ -19,7 +19,6 @@ from gcso.methods.calibrators.open_world.embedding import Embedded, skill, smoot
 from gcso.methods.calibrators.open_world.familiarity import Scores
 from gcso.methods.calibrators.open_world.labels import Labels
 from gcso.methods.calibrators.open_world.share import BELL_NODES, Evidence
-from gcso.methods.calibrators.open_world.slant import Slant
 from gcso.methods.graph import Graph
 from gcso.methods.storage import Part
 
@@ -82,9 +81,6 @@ class ProblemClues(NamedTuple):
     labels: float  # ln of their number
     least_shift: float  # a new class shifts a few known ones, and a biased labeller shifts all
     median_shift: float
-    own_over_near: float  # this and the next two are a `Slant`
-    links_over_own: float
-    unlike_neighbours: float
 
 
 @dataclass(eq=False)
@@ -212,7 +208,6 @@ def describe_problem(
         labels=math.log(len(labels.nodes)),
         least_shift=float(shifts.min()),
         median_shift=float(shifts.quantile(0.5)),
-        **Slant.of(read.embedded, read.probs * propensity[:, None], graph, labels)._asdict(),
     )
     return torch.tensor(clues)
 

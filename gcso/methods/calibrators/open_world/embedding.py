@@ -36,11 +36,10 @@ CHECKED_EDGES = 1000  # are kept, to tell a grown graph from another graph
 
 
 class Embedded(NamedTuple):
-    """All the coordinates, and two of their views. A view that is absent is all of them again."""
+    """All the coordinates, and those of the node's own features; with no features, all again."""
 
     all: Tensor
     own: Tensor
-    links: Tensor
 
 
 def smooth(values: Tensor, graph: Graph) -> Tensor:
@@ -165,7 +164,7 @@ class Embedding(Part):
         joined -= self.centre
         for name, view in views.items():
             view *= self.weights[name]
-        return Embedded(joined, views.get("own", joined), views.get("links", joined))
+        return Embedded(joined, views.get("own", joined))
 
 
 def _views(
