@@ -1,6 +1,6 @@
 """The largest inputs that are read. Each is checked before the memory for it is taken.
 
-Together, the first five keep `gcso calibrate` within 16 GB (`make bench ARGS=largest`).
+Those on nodes, edges, probabilities and cells keep `gcso calibrate` within 16 GB.
 """
 
 from gcso.own_graph.reading.messages import FileProblem
