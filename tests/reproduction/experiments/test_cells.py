@@ -8,7 +8,7 @@ import torch
 import gcso
 from gcso.reproduction.experiments import cells, profiles
 from gcso.reproduction.experiments.cells import Cell
-from gcso.reproduction.experiments.registry import METHODS
+from gcso.reproduction.experiments.registry import BEST_CASE, METHODS
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -37,9 +37,9 @@ def test_the_key_covers_settings_data_versions_and_source(monkeypatch):
     assert len(set(keys)) == len(keys)
 
 
-def test_the_quick_profile_runs_every_method_at_full_budget():
+def test_the_quick_profile_runs_every_method_at_the_papers_settings():
     quick = profiles.profile("quick").cells()
-    assert {cell.method for cell in quick} == set(METHODS)
+    assert {cell.method for cell in quick} == set(METHODS) - set(BEST_CASE)
     assert not any(cell.budget for cell in quick)
 
 

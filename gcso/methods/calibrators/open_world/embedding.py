@@ -171,7 +171,7 @@ def _views(
     graph: Graph, features: Projection | None, links: Neighbourhoods | None
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """The views side by side in one matrix, and each one's columns of it."""
-    widths = {}
+    widths: dict[str, int] = {}
     if features:
         widths |= {"smoothed": features.width, "own": min(features.width, NARROW_WIDTH)}
     if links:
