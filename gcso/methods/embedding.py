@@ -147,11 +147,12 @@ def unit_rows(x: Matrix, scaling: Scaling | None = None) -> Matrix:
     return x.with_values(x.values / length[x.pattern.row])
 
 
-def some_rows(rows: int, most: int = SAMPLED_ROWS) -> Tensor:
-    """All the row numbers, or a fixed random sample of them if there are more than `most`."""
-    if rows <= most:
+def some_rows(rows: int) -> Tensor:
+    """All the row numbers, or a fixed random sample of them if there are very many."""
+    if rows <= SAMPLED_ROWS:
         return torch.arange(rows)
-    return torch.randperm(rows, generator=torch.Generator().manual_seed(0))[:most].sort().values
+    shuffled = torch.randperm(rows, generator=torch.Generator().manual_seed(0))
+    return shuffled[:SAMPLED_ROWS].sort().values
 
 
 def _directions(tall: Tensor) -> tuple[Tensor, Tensor]:

@@ -64,8 +64,8 @@ class KnownClasses(Part):
         validation = Validation(labels.val, columns, labels.val_y, is_real, use_evidence)
         if use_evidence:
             weights, bias = combine(validation.columns, validation.y)
-        if use_evidence and labels.unchecked:
-            bias += models_word(terms.logits(weights, bias), terms.model, labels)
+            if labels.unchecked:  # else every node's logits would be summed for nothing
+                bias += models_word(terms.logits(weights, bias), terms.model, labels)
         part = KnownClasses(temperature, ridge, ridge_temperature, weights, bias)
         return part, terms.logits(weights, bias), validation
 

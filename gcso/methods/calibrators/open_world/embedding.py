@@ -67,7 +67,7 @@ class Projection(Part):
         scaling = weighted_scaling(x)
         if isinstance(x, Dense):  # a sample of sparse rows would miss the rare columns
             x = x.take(some_rows(x.shape[0]))
-        else:  # a twin, so that the transpose is freed with it
+        else:  # a pattern caches its transpose, which would stay in memory on the graph's own
             x = Sparse(replace(x.pattern), x.values, x.exact)
         return Projection(scaling, PrincipalAxes.fit(unit_rows(x, scaling), width))
 

@@ -41,10 +41,8 @@ class Labels:
             return Labels(nodes, y, is_val, classes, len(z))
 
         probs = (z / fit_temperature(z[graph.val], graph.y[graph.val])).softmax(1)
-        val_share, usual_count = (
-            float(is_val.float().mean()),
-            (in_train + in_val)[in_val > 0].median(),
-        )
+        val_share = float(is_val.float().mean())
+        usual_count = (in_train + in_val)[in_val > 0].median()
         val_per_train = in_val.sum() / in_train[in_val > 0].sum().clamp(min=1)
         unchecked = tuple((in_val == 0).nonzero()[:, 0].tolist())
         for label in unchecked:
