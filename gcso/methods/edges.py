@@ -28,10 +28,13 @@ class Edges(NamedTuple):
     @staticmethod
     def merged(key: Tensor, weight: Tensor, nodes: int) -> "Edges":
         """From keys in any order. The weights of repeated edges add up."""
-        if not (key.diff() > 0).all():
-            key, position = key.unique(return_inverse=True)
-            weight = weight.new_zeros(len(key)).index_add_(0, position, weight)
-        return Edges(key, weight, nodes)
+        if (key.diff() > 0).all():
+            return Edges(key, weight, nodes)
+        if (weight == 1).all():  # then the sort need not keep track of where each key was
+            key, repeats = _sorted(key).unique_consecutive(return_counts=True)
+            return Edges(key, repeats.to(weight), nodes)
+        key, position = key.unique(return_inverse=True)
+        return Edges(key, weight.new_zeros(len(key)).index_add_(0, position, weight), nodes)
 
     def reverse(self, key: Tensor) -> Tensor:
         """The keys of the same edges in the other direction."""
@@ -39,21 +42,28 @@ class Edges(NamedTuple):
 
     def missing_reverses(self) -> Tensor:
         """The keys of the edges that are listed only in the other direction."""
-        key = self.key.cpu().numpy()
-        reverses = np.sort(self.reverse(self.key).cpu().numpy())  # NumPy sorts many times faster
-        if np.array_equal(key, reverses):
+        reverses = _sorted(self.reverse(self.key))
+        if torch.equal(self.key, reverses):
             return self.key[:0]
-        listed = key.take(key.searchsorted(reverses), mode="clip") == reverses
-        return torch.from_numpy(reverses[~listed]).to(self.key.device)
+        key, wanted = self.key.cpu().numpy(), reverses.cpu().numpy()
+        listed = key.take(key.searchsorted(wanted), mode="clip") == wanted
+        return torch.from_numpy(wanted[~listed]).to(self.key.device)
 
     def with_reverses(self, missing: Tensor) -> "Edges":
         """These edges and the `missing` ones, each of which weighs what its reverse does."""
         if not len(missing):
             return self
-        weight = self.weight[torch.searchsorted(self.key, self.reverse(missing))]
+        weight = self.weight.new_ones(len(missing))
+        if (self.weight != 1).any():
+            weight = self.weight[torch.searchsorted(self.key, self.reverse(missing))]
         return Edges.merged(
             torch.cat([self.key, missing]), torch.cat([self.weight, weight]), self.nodes
         )
+
+
+def _sorted(key: Tensor) -> Tensor:
+    """NumPy sorts many times faster than torch."""
+    return torch.from_numpy(np.sort(key.cpu().numpy())).to(key.device)
 
 
 def looks_directed(edges: int, one_way: int) -> bool:

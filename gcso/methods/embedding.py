@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gcso.methods.matrices import Dense, Matrix, Sparse, matmul
+from gcso.methods.matrices import Dense, Matrix, Sparse, column_moments, matmul
 from gcso.methods.storage import Part
 
 # Randomised PCA (Halko et al., 2011) finds the leading axes well with this many more, and steps.
@@ -98,7 +98,8 @@ def standard_scaling(x: Matrix) -> Scaling:
         return Dividing(ones.scatter_reduce_(0, x.pattern.col, x.values.abs(), "amax"), offset)
     if _like_words(x):
         return Dividing(x.values.amax(0).clamp(min=1), offset)
-    spread, mean = torch.std_mean(x.values, 0, correction=0)
+    mean, variance = column_moments(x.values)
+    mean, spread = mean.float(), variance.sqrt().float()
     varies = spread > ROUNDING_NOISE * mean.abs()
     return Centring(mean, spread.reciprocal().where(varies, 0), offset)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
@@ -22,6 +23,7 @@ CPU_SPARSE_COST, GPU_SPARSE_COST, GPU_DENSE_ENTRIES = 3, 500, 2**25
 # Multiplications that keep one thread busy for some 20 ms, in a sparse and in a dense product.
 SPARSE_SHARE, DENSE_SHARE = 2**27, 2**30
 ONEDNN_FROM = 2**21  # multiplications; below this, oneDNN's set-up outweighs its speed
+ENTRIES_AT_ONCE = 2**17  # of a tall matrix; in float64 they stay in the processor's cache
 WIDER_THAN_FLOAT32 = (torch.float64, torch.int64, torch.int32, torch.uint64, torch.uint32)
 
 
@@ -54,8 +56,15 @@ class Pattern:
     @cached_property
     def transposed(self) -> tuple["Pattern", Tensor]:
         """The transpose's pattern, and the order in which it lists our entries."""
-        col, order = self.col.sort(stable=True)
-        return Pattern.of(col, self.row[order], self.width, self.height), order
+        if self.col.is_cuda:
+            col, order = self.col.sort(stable=True)
+            return Pattern.of(col, self.row[order], self.width, self.height), order
+        numbered = np.arange(len(self.col)), self.col.numpy(), self.ptr.numpy()
+        # SciPy sorts by counting, where torch would compare and merge.
+        columns = scipy.sparse.csr_array(numbered, (self.height, self.width)).tocsc()
+        parts = columns.indptr, columns.indices, columns.data
+        ptr, col, order = (torch.from_numpy(part).long() for part in parts)
+        return Pattern(ptr, col, self.height), order
 
     def take(self, rows: Tensor) -> tuple["Pattern", Tensor]:
         """The pattern of some rows, and the positions of their entries."""
@@ -196,6 +205,18 @@ class Chain:
 
     def __matmul__(self, other: Tensor) -> Tensor:
         return self.left @ (self.right @ other)
+
+
+def column_moments(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's mean and variance, in float64. `torch.var_mean` is several times slower."""
+    blocks = values.split(1 + ENTRIES_AT_ONCE // values.shape[1])
+    mean, variance = values.new_zeros(2, values.shape[1], dtype=torch.float64)
+    for block in blocks:
+        mean += block.double().sum(0)
+    mean /= len(values)
+    for block in blocks:
+        variance += (block - mean).square_().sum(0)
+    return mean, variance / len(values)
 
 
 def pair_sums(u: Tensor, v: Tensor, width: int, weight: float = 1.0) -> Sparse:

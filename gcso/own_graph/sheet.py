@@ -16,6 +16,7 @@ from gcso.methods.review.review import Review
 from gcso.methods.review.sample import NO_ANSWER, drawing_seed
 from gcso.own_graph.outputs import as_spreadsheet_text
 from gcso.own_graph.reading import Reading, UserGraph, class_name, read_table
+from gcso.own_graph.reading.table import Table
 from gcso.own_graph.wording import counted, listed
 
 SHEET = "review.csv"
@@ -23,7 +24,8 @@ ROWS = 200  # enough to certify an error of 5% to 10% on most graphs, and an hou
 # Answers that name no class, unless a known class has that name.
 NO_KNOWN_CLASS = {"unknown", "other", "none", "no known class"}
 PASSED_OVER = {"", "?", "??", "???", "-", "na", "n/a", "nan", "skip", "skipped", "unsure"}
-# A rare new name that is this like a known one is more probably a slip than a new class.
+# A rare new name that is this like a known one is more probably a slip than a new class. A common
+# one could be either, since a spreadsheet offers a slip again in each later row.
 MISSPELLING_LIKENESS, MOST_MISSPELLINGS = 0.8, 2
 
 
@@ -76,7 +78,7 @@ def read_sheet(path: str | Path, graph: UserGraph, reading: Reading) -> FilledSh
             table.fail(f"{ids[row].as_py()!r} has the label {earlier!r} in another row.", row)
         written[node] = text or earlier
 
-    meanings, notes = _meanings(Counter(written.values()), graph.classes, reading)
+    meanings, notes = _meanings(Counter(written.values()), graph.classes, reading, table)
     name = Path(path).name
     if absent:
         notes.append(f"{name} has {counted(absent, 'id')} that no node has: {listed(absent)}.")
@@ -91,7 +93,7 @@ def read_sheet(path: str | Path, graph: UserGraph, reading: Reading) -> FilledSh
 
 
 def _meanings(
-    uses: Counter[str], classes: list[str], reading: Reading
+    uses: Counter[str], classes: list[str], reading: Reading, table: Table
 ) -> tuple[dict[str, int], list[str]]:
     """The label that each text stands for, and notes on new names and on misspellings."""
     known = {name.casefold(): number for number, name in enumerate(classes)}
@@ -107,12 +109,13 @@ def _meanings(
             meanings[text] = len(classes)
         elif folded in blank:
             meanings[text] = NO_ANSWER
-        elif count <= MOST_MISSPELLINGS and (meant := _misspelt(folded, list(known))):
+        elif meant := _misspelt(folded, list(known)):
+            doubt = f"label {text!r} looks like a misspelling of {classes[known[meant]]!r}"
+            remedy = 'Correct it or, if it is a new class, write "unknown" or a less similar name.'
+            if count > MOST_MISSPELLINGS:
+                table.fail(f"the {doubt}, and {count:,} rows have it. {remedy}")
             meanings[text] = NO_ANSWER
-            notes.append(
-                f"The label {text!r} looks like a misspelling of {classes[known[meant]]!r}, so it "
-                'was not used. Correct it or, if it is a new class, write "unknown".'
-            )
+            notes.append(f"The {doubt}, so it was not used. {remedy}")
         else:
             meanings[text] = len(classes)
             new.append(f"{text} ({count:,})")

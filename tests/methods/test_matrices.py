@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from gcso.methods.matrices import Pattern, Sparse, as_matrix, entrywise_dot, matmul
+from gcso.methods.matrices import Pattern, Sparse, as_matrix, column_moments, entrywise_dot, matmul
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -28,6 +28,16 @@ def test_the_large_dense_product_equals_torch():
     torch.testing.assert_close(matmul(a, b), a @ b, **close)
     ours, theirs = (torch.autograd.grad(out, [a, b], pull) for out in (matmul(a, b), a @ b))
     torch.testing.assert_close(ours, theirs, **close)
+
+
+def test_column_moments_equal_torchs_across_blocks():
+    torch.manual_seed(0)
+    values = torch.randn(3000, 100) * torch.rand(100) + 1000 * torch.randn(100)
+    values[:, 0] = 0.1
+    mean, variance = column_moments(values)
+    expected_variance, expected_mean = torch.var_mean(values.double(), 0, correction=0)
+    torch.testing.assert_close(mean, expected_mean, rtol=1e-12, atol=0)
+    torch.testing.assert_close(variance, expected_variance, rtol=1e-9, atol=1e-30)
 
 
 def test_row_softmax_survives_large_scores():

@@ -106,6 +106,13 @@ def test_a_misspelling_is_named_and_two_answers_are_refused(loop):
         run(pd.concat([filled, filled[:1].assign(label="cat")]))
 
 
+def test_a_repeated_misspelling_is_not_taken_for_a_new_class(loop):
+    run, filled, _ = loop
+    filled.loc[:2, "label"] = "parot"
+    with pytest.raises(ValueError, match="misspelling of 'parrot', and 3 rows have it"):
+        run(filled)
+
+
 def test_the_draw_is_even_and_follows_the_ids_not_the_rows():
     ids = np.arange(1000).astype(str)
     order = ids[sheet.drawing_order(pa.array(ids), ids == "7", 0)]

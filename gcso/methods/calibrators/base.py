@@ -124,16 +124,17 @@ def as_logits(outputs: Any, kind: str, floor: float | None = None) -> tuple[Tens
 
     Logits made from probabilities have row mean 0. An exact 0 was rounded or cut off, so it
     counts as just below all that was not. Pass the `floor` found in fitting to treat later
-    outputs alike.
+    outputs alike. The logits may be the caller's own tensor, so never change them in place.
     """
     require_choice(kind, INPUTS, "input")
-    z = as_tensor(outputs).double()
+    z = as_tensor(outputs)
     if z.dim() not in (1, 2) or not z.numel():
         raise ValueError(f"Expected outputs of shape (rows, classes), not {tuple(z.shape)}.")
     z = z.reshape(len(z), -1)
     if kind == "logits":
+        z = z if z.dtype == torch.float32 else z.double()  # float32 logits need no copy
         return _from_logits(z, fitting=floor is None).float(), 0.0
-    p = _as_distributions(z, kind)
+    p = _as_distributions(z.double(), kind)
     if not floor:
         least_positive = float(p[p > 0].min())
         floor = min(max(least_positive / 2, LOWEST_FLOOR), HIGHEST_FLOOR)
@@ -150,7 +151,7 @@ def _from_logits(z: Tensor, fitting: bool) -> Tensor:
     if are_probabilities(z):
         raise ValueError(remedy)
     # The logsumexp of log-probabilities is only rounding, which must not be taken for an energy.
-    return _centred(z) if are_log_probabilities(z) else z
+    return _centred(z.double()) if are_log_probabilities(z) else z
 
 
 def _as_distributions(outputs: Tensor, kind: str) -> Tensor:

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from gcso.methods.calibrators.open_world.clusters import Clusters, refine
 from gcso.methods.checks import as_tensor, as_whole
 from gcso.methods.graph import Graph
-from gcso.methods.matrices import Dense, Matrix
+from gcso.methods.matrices import Dense, Matrix, column_moments
 from gcso.methods.review.coordinates import coordinates
 from gcso.methods.review.inputs import open_probabilities
 from gcso.methods.runtime import CPU, seeded
@@ -192,7 +192,7 @@ def _contrasts(x: Matrix, is_member: Tensor) -> Tensor:
     nodes, sizes = len(is_member), is_member.sum(0)
     weights = is_member / sizes - (1 - is_member) / (nodes - sizes).clamp(min=1)
     if isinstance(x, Dense):
-        gaps, variance = x.values.T @ weights, x.values.var(0, correction=0)[:, None]
+        gaps, variance = x.values.T @ weights, column_moments(x.values)[1].float()[:, None]
     else:
         columns, evenly = x.T, torch.full((nodes, 1), 1 / nodes)
         mean_square = columns.with_values(columns.values.square()) @ evenly

@@ -7,7 +7,6 @@ state, that of a node with no features, in most places, and only the differences
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gcso.methods.graph import Graph
-from gcso.methods.matrices import Dense, Matrix, Pattern, Sparse, pair_sums
+from gcso.methods.matrices import Dense, Matrix, Pattern, Sparse, column_moments, pair_sums
 from gcso.methods.models.training import uniform
 
 # A state shows traces of about eight nodes. If more than this share of the features is non-zero,
@@ -37,7 +36,7 @@ class Standardiser(NamedTuple):
     @staticmethod
     def of(x: Matrix) -> "Standardiser":
         if isinstance(x, Dense):
-            variance, mean = torch.var_mean(x.values, 0, correction=0)
+            mean, variance = column_moments(x.values)
         else:
             columns, values = x.T.pattern, x.T.values.double()  # E[x²] − E[x]² needs the digits
             mean = columns.sum(values) / x.shape[0]
@@ -58,16 +57,6 @@ class Standardiser(NamedTuple):
         if isinstance(x, Dense):
             return Dense(self(x.values)) @ weight
         return (x @ (weight * self.scale[:, None])).add_(self.blank @ weight)
-
-
-class _UsedOnce(Sparse):
-    """A matrix on the CPU that serves one update, so that the time to transpose it counts."""
-
-    @cached_property
-    def T(self) -> Sparse:
-        columns = self.scipy().tocsc()  # a counting sort, where torch would compare and merge
-        ptr, col = (torch.from_numpy(part).long() for part in (columns.indptr, columns.indices))
-        return Sparse(Pattern(ptr, col, self.shape[0]), torch.from_numpy(columns.data))
 
 
 @dataclass(frozen=True)
@@ -125,7 +114,7 @@ class SparseStore:
         columns, values = zip(*rows, strict=True)
         ptr = torch.from_numpy(np.cumsum([0, *map(len, columns)]))
         pattern = Pattern(ptr, torch.from_numpy(np.concatenate(columns)), len(self.blank))
-        return SparseStates(_UsedOnce(pattern, torch.from_numpy(np.concatenate(values))))
+        return SparseStates(Sparse(pattern, torch.from_numpy(np.concatenate(values))))
 
 
 class StateLayer(nn.Module):

@@ -24,6 +24,7 @@ from gcso.methods.calibrators.open_world.judge import Panel, Verdict, interval, 
 from gcso.methods.calibrators.open_world.labels import Labels
 from gcso.methods.calibrators.open_world.models import ClosedWorld, OpenWorld
 from gcso.methods.calibrators.open_world.parts import Parts
+from gcso.methods.calibrators.open_world.ridge import RidgeFit
 from gcso.methods.calibrators.open_world.version_1 import StoredAnswers
 from gcso.methods.checks import require_at_least, require_choice
 from gcso.methods.graph import Graph
@@ -122,7 +123,7 @@ class OpenWorldCalibrator(Calibrator):
     def _fit_closed_world(self, z: Tensor, graph: Graph, labels: Labels) -> None:
         embedding, embedded = Embedding.fit(graph, labels, use_edges=self.without != "graph")
         classes, _, self._validation = KnownClasses.fit(
-            z, embedded.all, graph, labels, self._uses_evidence
+            z, RidgeFit.of(embedded.all, labels), graph, labels, self._uses_evidence
         )
         self.model_, self.closed_world_ = ClosedWorld(embedding, classes), True
         self.ood_share_, self.ood_share_interval_ = 0.0, [0.0, 1.0]

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gcso.methods.calibrators.open_world.labels import Labels
-from gcso.methods.calibrators.open_world.ridge import Ridge
+from gcso.methods.calibrators.open_world.ridge import Ridge, RidgeFit
 from gcso.methods.calibrators.temperature import fit_temperature
 from gcso.methods.graph import Graph
 from gcso.methods.metrics import Array
@@ -47,17 +47,16 @@ class KnownClasses(Part):
 
     @staticmethod
     def fit(
-        z: Tensor, embedded: Tensor, graph: Graph, labels: Labels, use_evidence: bool = True
+        z: Tensor, regression: RidgeFit, graph: Graph, labels: Labels, use_evidence: bool = True
     ) -> tuple["KnownClasses", Tensor, "Validation"]:
         """The part, every node's logits, and what w and b were fitted on.
 
         No labelled node's evidence uses its own label.
         """
         temperature = fit_temperature(z[labels.val], labels.val_y)
-        ridge, held_out = Ridge.fit(embedded[labels.nodes], labels)
-        ridge_temperature = fit_temperature(held_out, labels.y)
-        evidence = ridge.transform(embedded).index_put_((labels.nodes,), held_out)
-        terms = Terms.of(z / temperature, evidence / ridge_temperature, graph)
+        ridge_temperature = fit_temperature(regression.held_out, labels.y)
+        evidence = regression.scores.index_put((labels.nodes,), regression.held_out)
+        terms = Terms.of(z / temperature, evidence.div_(ridge_temperature), graph)
         weights, bias = torch.eye(len(PRIOR_MEAN))[0], torch.zeros(labels.num_classes)
         columns = torch.stack([term[labels.val] for term in terms], 2)
         is_real = graph.y[labels.val] >= 0
@@ -66,7 +65,7 @@ class KnownClasses(Part):
             weights, bias = combine(validation.columns, validation.y)
             if labels.unchecked:  # else every node's logits would be summed for nothing
                 bias += models_word(terms.logits(weights, bias), terms.model, labels)
-        part = KnownClasses(temperature, ridge, ridge_temperature, weights, bias)
+        part = KnownClasses(temperature, regression.ridge, ridge_temperature, weights, bias)
         return part, terms.logits(weights, bias), validation
 
     def transform(self, z: Tensor, evidence: Tensor, graph: Graph) -> Tensor:
@@ -85,7 +84,8 @@ class Terms(NamedTuple):
 
     @staticmethod
     def of(z: Tensor, evidence: Tensor, graph: Graph) -> "Terms":
-        z, mean = z - z.mean(1, keepdim=True), graph.neighbour_mean
+        """It takes `z` over, and centres it in place."""
+        z, mean = z.sub_(z.mean(1, keepdim=True)), graph.neighbour_mean
         near = mean @ z
         far = mean @ (mean @ near)
         return Terms(z, evidence, near.sub_(z), far.sub_(z))

@@ -9,6 +9,7 @@ An unlabelled region holds several known classes, which can still be told apart 
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from gcso.methods.calibrators.open_world.embedding import Embedded, skill, smoot
 from gcso.methods.calibrators.open_world.familiarity import Scores
 from gcso.methods.calibrators.open_world.labels import Labels
 from gcso.methods.calibrators.open_world.share import BELL_NODES, Evidence
+from gcso.methods.embedding import some_rows
 from gcso.methods.graph import Graph
 from gcso.methods.storage import Part
 
@@ -31,12 +33,34 @@ LEAST_SHIFT = 0.1  # squared standard errors, of which chance alone gives 1
 LONG_WALK = 10  # steps, enough to leave a node's own community
 
 
+class Landmarks(NamedTuple):
+    """The little that a fit's clues need of the embedding, which can then be let go."""
+
+    skill: float  # at predicting the labels
+    cluster_like_class: Tensor  # (clusters, K)
+    class_centres: Tensor  # (K, width), of the labelled nodes
+    sample: Tensor  # all the nodes, or some if there are very many
+    points: Tensor  # their coordinates
+
+    @staticmethod
+    def of(embedded: Embedded, memberships: Tensor, labels: Labels) -> "Landmarks":
+        cluster_features = F.normalize(_cluster_means(embedded.own, memberships))
+        class_features = F.normalize(labels.class_means(embedded.own[labels.nodes]))
+        labelled, sample = embedded.all[labels.nodes], some_rows(labels.num_nodes)
+        return Landmarks(
+            skill=skill(labelled, labels),
+            cluster_like_class=cluster_features @ class_features.T,
+            class_centres=labels.class_means(labelled),
+            sample=sample,
+            points=embedded.all[sample],
+        )
+
+
 class Readings(NamedTuple):
     """What the other parts say about each node."""
 
-    embedded: Embedded
     memberships: Tensor
-    model: Tensor  # the model's own logits, over their temperature
+    model_lead: Tensor  # of the model's own top logit over its mean one, in units of temperature
     probs: Tensor  # P(class | known)
     evidence: Tensor  # the ridge regression's scores
     familiarity: Scores
@@ -117,37 +141,38 @@ class Clues(Part):
 
     @staticmethod
     def fit(
-        read: Readings, held_out: Tensor, propensity: Tensor, graph: Graph, labels: Labels
+        read: Readings,
+        landmarks: Landmarks,
+        held_out: Tensor,
+        propensity: Tensor,
+        graph: Graph,
+        labels: Labels,
     ) -> "Clues":
         """`held_out` is the labelled nodes' familiarity, each from a fit without that node."""
-        probs, memberships, own = read.probs, read.memberships, read.embedded.own
-
-        def by_cluster(values: Tensor) -> Tensor:
-            return memberships.T @ values / (memberships.sum(0)[:, None] + 1e-6)
-
+        probs, memberships = read.probs, read.memberships
+        by_cluster = partial(_cluster_means, memberships=memberships)
         pool = probs * propensity[:, None]
         chance_of_label = pool @ (labels.counts / pool.sum(0).clamp(min=1e-9))
         found, expected = memberships[labels.nodes].sum(0), chance_of_label @ memberships
-        class_features = F.normalize(labels.class_means(own[labels.nodes]))
         doubt = torch.special.entr(probs).sum(1, keepdim=True) / math.log(labels.num_classes)
         unfamiliar, familiar = _two_sides(read, propensity, labels)
         familiar_near = graph.neighbour_mean @ (probs * (1 - read.unfamiliar[:, None]))
         leak = _leak(probs, graph, labels)
         return Clues(
             familiarity=Standard.fit(held_out),
-            model_confidence=Standard.fit(_lead(read.model)[labels.val]),
+            model_confidence=Standard.fit(read.model_lead[labels.val]),
             agreement=Standard.fit(_agreement(probs, graph)[labels.val]),
             degree=Standard.fit(_log_degree(graph)[labels.nodes]),
             label_rate=_log_ratio(found, expected, HALF_A_LABEL),
             cluster_evidence=by_cluster(read.evidence) / _typical(read.evidence, labels),
-            cluster_like_class=F.normalize(by_cluster(own)) @ class_features.T,
+            cluster_like_class=landmarks.cluster_like_class,
             cluster_doubt=by_cluster(doubt)[:, 0],
             class_attracts=_log_ratio(unfamiliar @ probs, familiar @ probs, LEAST_SHARE),
             class_lacks_labels=_log_ratio(
                 probs[labels.unlabelled].mean(0), labels.onehot.mean(0), LEAST_SHARE
             ),
             cluster_touches=_log_ratio(by_cluster(familiar_near), leak, LEAST_SHARE),
-            class_shift=_shift(read.embedded.all, pool * labels.unlabelled[:, None], labels),
+            class_shift=_shift(landmarks, pool, labels),
         )
 
     def transform(self, read: Readings, graph: Graph) -> Tensor:
@@ -169,7 +194,7 @@ class Clues(Part):
             familiarity_in_class=of_its_class(read.familiarity.by_class),
             label_rate=read.memberships @ self.label_rate,
             confidence=confidence.logit(LEAST_PROBABILITY),
-            model_confidence=self.model_confidence.transform(_lead(read.model)),
+            model_confidence=self.model_confidence.transform(read.model_lead),
             agreement=self.agreement.transform(_agreement(read.probs, graph)),
             support=of_its_class(reached) / reached.sum(1),
             cluster_evidence=of_its_class(read.memberships @ self.cluster_evidence),
@@ -186,6 +211,7 @@ class Clues(Part):
 
 def describe_problem(
     read: Readings,
+    landmarks: Landmarks,
     evidence: Evidence,
     shifts: Tensor,
     propensity: Tensor,
@@ -202,7 +228,7 @@ def describe_problem(
         two_bells=math.asinh(BELL_NODES * evidence.two_bells),
         information=_information(read.probs, unfamiliar) / _information(read.probs, familiar),
         class_spread=_log_volume(read.evidence, unfamiliar) - _log_volume(read.evidence, familiar),
-        skill=skill(read.embedded.all[labels.nodes], labels),
+        skill=landmarks.skill,
         degree_gap=float(degree_gap / (degree.std() + 1e-3)),
         classes=math.log(labels.num_classes),
         labels=math.log(len(labels.nodes)),
@@ -210,6 +236,10 @@ def describe_problem(
         median_shift=float(shifts.quantile(0.5)),
     )
     return torch.tensor(clues)
+
+
+def _cluster_means(values: Tensor, memberships: Tensor) -> Tensor:
+    return memberships.T @ values / (memberships.sum(0)[:, None] + 1e-6)
 
 
 def _two_sides(read: Readings, propensity: Tensor, labels: Labels) -> tuple[Tensor, Tensor]:
@@ -232,16 +262,19 @@ def _leak(probs: Tensor, graph: Graph, labels: Labels) -> Tensor:
     return (shares.sum() - shares.trace()) / (shares.numel() - len(shares))
 
 
-def _shift(points: Tensor, pool: Tensor, labels: Labels) -> Tensor:
+def _shift(landmarks: Landmarks, pool: Tensor, labels: Labels) -> Tensor:
     """(K,): ln of the squared distance between the means of a class's labels and of its `pool`.
 
-    The unit is the standard error, so random labels with no new class give about 0.
+    Only unlabelled nodes count toward the latter. The unit is the standard error, so random labels
+    with no new class give about 0.
     """
+    sample, points = landmarks.sample, landmarks.points
+    pool = pool[sample] * labels.unlabelled[sample, None]
     sizes = pool.sum(0) + 1e-6
     means = pool.T @ points / sizes[:, None]
     variance = pool.T @ points.norm(dim=1).square() / sizes - means.square().sum(1)
     squared_error = variance.clamp(min=1e-6) * (1 / labels.counts.clamp(min=1) + 1 / sizes)
-    distance = (labels.class_means(points[labels.nodes]) - means).square().sum(1)
+    distance = (landmarks.class_centres - means).square().sum(1)
     return (distance / squared_error + LEAST_SHIFT).log()
 
 
@@ -249,13 +282,8 @@ def _log_ratio(above: Tensor, below: Tensor, added: float) -> Tensor:
     return ((above + added) / (below + added)).log()
 
 
-def _lead(z: Tensor) -> Tensor:
-    """Of the top logit over the mean one."""
-    return z.amax(1) - z.mean(1)
-
-
 def _agreement(probs: Tensor, graph: Graph) -> Tensor:
-    return (probs * (graph.neighbour_mean @ probs)).sum(1)
+    return (graph.neighbour_mean @ probs).mul_(probs).sum(1)
 
 
 def _log_degree(graph: Graph) -> Tensor:

@@ -33,8 +33,9 @@ class Clusters(Part):
         """(nodes, clusters): memberships that sum to 1, with an equal part in each clustering."""
         length = embedded.norm(dim=1, keepdim=True).clamp(min=1e-12)
         closeness = matmul(embedded, self.centres.T).mul_(SHARPNESS / length)
-        memberships = [part.softmax(1) for part in closeness.split(self.sizes, 1)]
-        return torch.cat(memberships, 1).div_(len(self.sizes))
+        for clustering in closeness.split(self.sizes, 1):
+            clustering[:] = clustering.softmax(1)
+        return closeness.div_(len(self.sizes))
 
 
 def refine(centres: Tensor, points: Tensor, sizes: list[int]) -> Tensor:

@@ -31,7 +31,7 @@ LEAST_SKILL = 0.001  # relative to the best view's, so that no view vanishes
 FULL_WIDTH = 16
 STEPS, TELEPORT = 6, 0.25  # of personalised PageRank: a node hears about three hops around it
 NODES_PER_THREAD = 250_000  # a pass over so many rows of coordinates is worth a thread
-SMOOTHED_AT_ONCE = 64  # columns; each step holds three copies of them
+SMOOTHED_AT_ONCE = 64  # columns; each step holds two copies of them, and fewer would be slower
 CHECKED_EDGES = 1000  # are kept, to tell a grown graph from another graph
 
 
@@ -48,6 +48,13 @@ def smooth(values: Tensor, graph: Graph) -> Tensor:
     for _ in range(STEPS):
         smoothed = (graph.neighbour_mean @ smoothed).lerp_(values, TELEPORT)
     return smoothed
+
+
+def _smoothed_directions(rows: Tensor, graph: Graph) -> Tensor:
+    """Smooth the rows and give them length 1 again, in place."""
+    for columns in rows.split(SMOOTHED_AT_ONCE, 1):
+        columns[:] = smooth(columns, graph)
+    return _unit_length(rows)
 
 
 def _unit_length(rows: Tensor) -> Tensor:
@@ -106,9 +113,11 @@ class Neighbourhoods(Part):
         return Neighbourhoods(Projection.fit(rescaled(graph, unit), width), unit, some_edges)
 
     def transform(self, graph: Graph) -> Tensor:
+        return _smoothed_directions(self.unsmoothed(graph), graph)
+
+    def unsmoothed(self, graph: Graph) -> Tensor:
         self._require_same_nodes(graph)
-        lists = self.projection.transform(rescaled(graph, self.weight_unit))
-        return _unit_length(smooth(lists, graph))
+        return self.projection.transform(rescaled(graph, self.weight_unit))
 
     def _require_same_nodes(self, graph: Graph) -> None:
         if graph.num_nodes < self.projection.columns:
@@ -183,11 +192,10 @@ def _views(
         views["smoothed"][:], views["own"][:] = own, own[:, :NARROW_WIDTH]
         del own
     if links:
-        views["links"][:] = links.transform(graph)
+        views["links"][:] = links.unsmoothed(graph)
+        _smoothed_directions(views["links"], graph)
     if links and features:
-        for columns in views["smoothed"].split(SMOOTHED_AT_ONCE, 1):
-            columns[:] = smooth(columns.contiguous(), graph)
-        _unit_length(views["smoothed"])
+        _smoothed_directions(views["smoothed"], graph)
     return joined, views
 
 

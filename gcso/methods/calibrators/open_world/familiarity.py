@@ -74,9 +74,11 @@ class Familiarity(Part):
 
     def transform(self, embedded: Tensor, memberships: Tensor) -> Scores:
         of_coordinates, of_clusters = self.axes.split([embedded.shape[1], memberships.shape[1]])
-        scores = matmul(embedded, of_coordinates) + matmul(memberships, of_clusters) + self.offsets
+        scores = matmul(embedded, of_coordinates).addmm_(memberships, of_clusters)
+        scores += self.offsets
+        overall = scores @ self.shares
         low, high = self.between.mean(0), self.between.diagonal()
-        return Scores((scores - low) / (high - low).clamp(min=1e-3), scores @ self.shares)
+        return Scores(scores.sub_(low).div_((high - low).clamp(min=1e-3)), overall)
 
 
 def balanced_shares(between: Tensor, counts: Tensor) -> Tensor:

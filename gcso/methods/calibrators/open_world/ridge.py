@@ -1,6 +1,7 @@
 """A linear classifier whose leave-one-out scores cost no more than its fit."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -43,4 +44,17 @@ class Ridge(Part):
         return Ridge(centre, coefficients), without - others_shares
 
     def transform(self, inputs: Tensor) -> Tensor:
-        return matmul(inputs, self.coefficients) - self.centre @ self.coefficients
+        return matmul(inputs, self.coefficients).sub_(self.centre @ self.coefficients)
+
+
+class RidgeFit(NamedTuple):
+    """A ridge regression on the labelled nodes, and what it says of each node."""
+
+    ridge: Ridge
+    scores: Tensor  # of every node
+    held_out: Tensor  # of each labelled node, from a fit without it
+
+    @staticmethod
+    def of(embedded: Tensor, labels: Labels) -> "RidgeFit":
+        ridge, held_out = Ridge.fit(embedded[labels.nodes], labels)
+        return RidgeFit(ridge, ridge.transform(embedded), held_out)
