@@ -12,11 +12,38 @@ from torch import Tensor
 
 from gcso.methods.links.pairs import LinkGraph, pair_keys
 from gcso.methods.metrics import Array
-from gcso.own_graph.reading import Reading, Table, UserGraph, class_name, read_pairs, read_table
+from gcso.own_graph.reading import (
+    Reading,
+    Table,
+    UserGraph,
+    class_name,
+    limits,
+    read_pairs,
+    read_table,
+)
 from gcso.own_graph.wording import counted, listed
 
 LABEL_SPELLINGS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "": -1}
 SCORE_COLUMNS = {"logit": "logits", "prob": "probs"}  # each with the calibrator's name for it
+
+
+def require_trainable(graph: UserGraph, per_node: int) -> None:
+    """Refuse a graph on which a `LinkPredictor` could run out of memory."""
+    nodes, (source, target) = len(graph.ids), graph.edge_index
+    sizes = [
+        (nodes, limits.LINK_NODES, "nodes"),
+        (int((source < target).sum()), limits.LINK_EDGES, "edges"),
+        (nodes * per_node, limits.LINK_PROPOSALS, "proposals (nodes × --per-node)"),
+        (len(graph.feature_names), limits.LINK_FEATURES, "features"),
+        (0 if graph.x is None else graph.x.size, limits.LINK_FEATURE_VALUES, "feature values"),
+    ]
+    for size, limit, unit in sizes:
+        if size > limit:
+            raise ValueError(
+                f"gcso links trains a model for at most {limit:,} {unit}, and this would take "
+                f"{size:,}. Use less of the graph, give your own model's scores with --pairs, or "
+                "use gcso.LinkPredictor in Python."
+            )
 
 
 @dataclass

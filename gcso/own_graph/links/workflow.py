@@ -10,7 +10,7 @@ from gcso.methods.links.calibrators import require_share
 from gcso.methods.links.predictor import LinkPredictor
 from gcso.methods.runtime import Device, isolated, resolve_device
 from gcso.own_graph.links import scoring
-from gcso.own_graph.links.inputs import Pairs, TypedGraph
+from gcso.own_graph.links.inputs import Pairs, TypedGraph, require_trainable
 from gcso.own_graph.links.result import LinkPredictions
 from gcso.own_graph.outputs import OutputFolder, Writer, write_csv
 from gcso.own_graph.reading import Reading, read_graph
@@ -80,6 +80,8 @@ def predict_links(
         graph = read_graph(nodes, edges, how, need_labels=False)
         typed = TypedGraph.of(graph, type_column, how)
         given = None if pairs is None else Pairs.read(pairs, graph, typed.view, how)
+        if given is None or given.scores is None:
+            require_trainable(graph, predictor.per_node)
 
         steps.next()
         if given is None:

@@ -1,6 +1,6 @@
 """The largest inputs that are read. Each is checked before the memory for it is taken.
 
-Those on nodes, edges, probabilities and cells keep `gcso calibrate` within 16 GB.
+They keep both commands within 16 GB.
 """
 
 from gcso.own_graph.reading.messages import FileProblem
@@ -17,6 +17,13 @@ WORKBOOK_CELLS = 10_000_000  # each becomes a Python object
 JSON_BYTES = 100_000_000  # Python's objects take up to 25 times the size of their text
 SPARSE_FEATURES = 1_000_000
 SPARSE_ENTRIES = 50_000_000
+
+# Where `gcso links` trains a model, it also scores dozens of pairs for each node.
+LINK_NODES = 250_000
+LINK_EDGES = 2_500_000
+LINK_PROPOSALS = 2_500_000  # nodes × --per-node
+LINK_FEATURES = 100_000
+LINK_FEATURE_VALUES = 32_000_000  # of a sparse matrix, only those that are not 0
 
 
 def require(amount: int, limit: int, unit: str, remedy: str = "") -> None:

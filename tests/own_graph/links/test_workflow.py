@@ -15,6 +15,7 @@ from gcso.methods.links.pairs import among
 from gcso.methods.links.predictor import LinkPredictor
 from gcso.own_graph.links import options, workflow
 from gcso.own_graph.links.words import percent
+from gcso.own_graph.reading import limits
 from tests.methods.links.graphs import RATES, groups, ratings
 
 NODES = 400
@@ -207,6 +208,17 @@ def test_mistakes_are_named(files):
     ]:
         with pytest.raises(ValueError, match=message):
             run(pairs, **settings)
+
+
+@pytest.mark.parametrize(
+    "limit", ["LINK_NODES", "LINK_EDGES", "LINK_PROPOSALS", "LINK_FEATURES", "LINK_FEATURE_VALUES"]
+)
+def test_too_large_a_graph_is_refused_only_if_a_model_would_be_trained(limit, files, monkeypatch):
+    run, graph, _ = files
+    monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(ValueError, match="trains a model for at most 1 "):
+        run()
+    assert run(scored_pairs(graph, 100, 400)[0]).scores.predictor is None
 
 
 def test_shares_in_words():
