@@ -12,6 +12,7 @@ from benchmarks import (
     commands,
     files,
     growth,
+    limits,
     links,
     readers,
     review,
@@ -45,6 +46,7 @@ TIMINGS: dict[str, Callable[..., speed.Rows]] = {
 }
 # These hold no times, so a busy machine does them no harm.
 SCORES: dict[str, Callable[..., speed.Rows]] = {
+    "limits": limits.memory,
     "growth": growth.growth,
     "correction": review.correction,
     "acceptance": review.acceptance,

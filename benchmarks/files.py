@@ -19,6 +19,7 @@ from gcso.own_graph.reading import Reading, limits, read_graph
 
 SPARSE_NODES, SPARSE_FEATURES, FEATURES_PER_NODE, EDGES_PER_NODE = 22_000, 4_700, 14, 8
 WORKBOOK_NODES, WORKBOOK_FEATURES = 2_000, 32
+MOST_CLASSES = limits.PROBABILITIES // limits.NODES  # that a graph of any size may have
 
 Files = tuple[str, str, str | None]  # nodes, edges and features
 
@@ -35,6 +36,7 @@ def _labels(y: np.ndarray) -> dict[str, np.ndarray]:
 def _write_dense(folder: Path, times: int) -> dict[str, Files]:
     """A graph of Arxiv's size, with its 128 features."""
     x, pairs, y, *_ = generate(times)
+    y %= MOST_CLASSES
     bare, edges = pa.table(_labels(y)), pa.table({"source": pairs[0], "target": pairs[1]})
     nodes = pa.table(_labels(y) | {f"x{j}": column for j, column in enumerate(x.T)})
     listed = bare.append_column("x", pa.FixedSizeListArray.from_arrays(x.ravel(), x.shape[1]))
@@ -89,7 +91,7 @@ def _write_largest(folder: Path) -> None:
     rng = np.random.default_rng(0)
     nodes, edges = limits.NODES, limits.EDGES
     ids = pa.array([f"node{number}" for number in range(nodes)])
-    columns = _labels(rng.integers(limits.PROBABILITIES // limits.NODES, size=nodes)) | {"id": ids}
+    columns = _labels(rng.integers(MOST_CLASSES, size=nodes)) | {"id": ids}
     for j in range(limits.CELLS // limits.NODES - len(columns)):
         columns[f"x{j}"] = rng.standard_normal(nodes).round(6)
     pyarrow.csv.write_csv(pa.table(columns), folder / "nodes.csv")

@@ -32,7 +32,7 @@ SIZES = {
 
 def _write(folder: Path, nodes: int, edges: int, features: int, entries: int) -> None:
     rng = np.random.default_rng(0)
-    classes = rng.integers(limits.PROBABILITIES // limits.NODES, size=nodes)
+    classes = rng.integers(files.MOST_CLASSES, size=nodes)
     pd.DataFrame(files._labels(classes)).to_parquet(folder / "nodes.parquet")
     pairs = pd.DataFrame(rng.integers(nodes, size=(edges, 2)), columns=["source", "target"])
     pairs.to_parquet(folder / "edges.parquet")
