@@ -5,7 +5,6 @@ a user's, joins the main tables.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from gcso.methods import detectors
@@ -40,7 +39,6 @@ def _each(names: str, **rows: Any) -> dict[str, Settings]:
 
 _GCN = Stage(train_gcn, 1)
 _GCSO = Stage(GCSO, 2, per_dataset=_each("edges", cora=16, citeseer=16, digits=16, arxiv=128))
-_GCSO_TO_RERUN = replace(_GCSO, committed_version=1)
 _GERDQ = Stage(
     gerdq,
     1,
@@ -100,7 +98,7 @@ _ALL_LABELS = Stage(gcn_on_all_labels, 1)
 _NO_MODEL = Stage(no_model, 1)
 _BACKBONE = Stage(train_backbone, 1)
 _EDUQ = Stage(EdgeDeltaUQ, 1)
-_EDUQ_V1 = Stage(EdgeDeltaUQ, 2, {"variant": "v1"}, committed_version=1)
+_EDUQ_V1 = Stage(EdgeDeltaUQ, 2, {"variant": "v1"})
 _VANILLA = _EDUQ.but(variant="vanilla")
 _PLATT = Stage(PlattScaling, 1)
 _EVIDENCE = Stage(LinkCalibrator, 2)
@@ -155,10 +153,8 @@ CONTROLS = {  # edge weights that nothing learned
 }
 ORACLE = {"oracle": Method("Oracle weights", _GCN, structure=(_ORACLE,))}
 ABLATED = {
-    "gcso-no-entropy": Method("GCSO, no entropy", _GCN, None, (_GCSO_TO_RERUN.but(entropy=False),)),
-    "gcso-no-indicator": Method(
-        "GCSO, no indicator", _GCN, None, (_GCSO_TO_RERUN.but(indicator=False),)
-    ),
+    "gcso-no-entropy": Method("GCSO, no entropy", _GCN, None, (_GCSO.but(entropy=False),)),
+    "gcso-no-indicator": Method("GCSO, no indicator", _GCN, None, (_GCSO.but(indicator=False),)),
 }
 BEST_CASE = {  # the agent learns more from the same episodes
     f"gcso-{n}x": Method(f"GCSO, {n} times the updates", _GCN, structure=(_GCSO.but(updates=n),))
@@ -166,7 +162,7 @@ BEST_CASE = {  # the agent learns more from the same episodes
 }
 CASE_STUDY = {
     "gkde": Method("GKDE", _GKDE),
-    "gcso+gkde": Method("GCSO + GKDE", _GKDE, structure=(_GCSO_TO_RERUN,)),
+    "gcso+gkde": Method("GCSO + GKDE", _GKDE, structure=(_GCSO,)),
 }
 RIVALS = {"gets": Method("GETS", _GCN, _GETS), "gnnsafe": Method("GNNSafe", _GCN, _GNNSAFE)}
 OPEN = {
