@@ -42,7 +42,8 @@ def _write(folder: Path, nodes: int, edges: int, features: int, entries: int) ->
 
 
 def _train_briefly(*arguments: Any, **settings: Any) -> float:
-    return training.train(*arguments, **settings | {"epochs": EPOCHS})
+    settings["epochs"] = EPOCHS
+    return training.train(*arguments, **settings)
 
 
 def _peak(command: str, folder: Path) -> float:
