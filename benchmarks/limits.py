@@ -1,4 +1,4 @@
-"""Peak memory at the limits on sparse features. Training is cut short, which saves only time."""
+"""Peak memory at the limits on sparse features. Training is cut short."""
 
 import tempfile
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from gcso.methods.links import eduq
 from gcso.methods.models import gcn, training
 from gcso.own_graph.reading import limits
 
-EPOCHS = 2
+EPOCHS = 2  # every later epoch works on arrays of the same size
 # Each command's nodes, edges, features, and features that are not 0.
 SIZES = {
     "calibrate": (limits.NODES, limits.EDGES, limits.SPARSE_FEATURES, limits.SPARSE_ENTRIES),

@@ -53,8 +53,9 @@ class Edges(NamedTuple):
         """These edges and the `missing` ones, each of which weighs what its reverse does."""
         if not len(missing):
             return self
-        weight = self.weight.new_ones(len(missing))
-        if (self.weight != 1).any():
+        if (self.weight == 1).all():  # then no weight needs looking up
+            weight = self.weight.new_ones(len(missing))
+        else:
             weight = self.weight[torch.searchsorted(self.key, self.reverse(missing))]
         return Edges.merged(
             torch.cat([self.key, missing]), torch.cat([self.weight, weight]), self.nodes

@@ -15,8 +15,7 @@ from gcso.methods.metrics import Array
 from gcso.methods.review.review import Review
 from gcso.methods.review.sample import NO_ANSWER, drawing_seed
 from gcso.own_graph.outputs import as_spreadsheet_text
-from gcso.own_graph.reading import Reading, UserGraph, class_name, read_table
-from gcso.own_graph.reading.table import Table
+from gcso.own_graph.reading import Reading, Table, UserGraph, class_name, read_table
 from gcso.own_graph.wording import counted, listed
 
 SHEET = "review.csv"

@@ -1,6 +1,6 @@
 """The largest inputs that are read. Each is checked before the memory for it is taken.
 
-They keep both commands within 16 GB.
+They keep `gcso calibrate`, and the training in `gcso links`, within 16 GB.
 """
 
 from gcso.own_graph.reading.messages import FileProblem

@@ -84,7 +84,7 @@ class Terms(NamedTuple):
 
     @staticmethod
     def of(z: Tensor, evidence: Tensor, graph: Graph) -> "Terms":
-        """It takes `z` over, and centres it in place."""
+        """`z` is centred in place, so pass a tensor that nothing else uses."""
         z, mean = z.sub_(z.mean(1, keepdim=True)), graph.neighbour_mean
         near = mean @ z
         far = mean @ (mean @ near)

@@ -34,7 +34,7 @@ LONG_WALK = 10  # steps, enough to leave a node's own community
 
 
 class Landmarks(NamedTuple):
-    """The little that a fit's clues need of the embedding, which can then be let go."""
+    """All that fitting the clues needs from the embedding, so that its memory can be freed."""
 
     skill: float  # at predicting the labels
     cluster_like_class: Tensor  # (clusters, K)
