@@ -141,27 +141,43 @@ def links(datasets: list[str]) -> Rows:
         yield row
 
 
+def _on_gpu(fit: Callable[[int], Any], seeds: int) -> float:
+    """Seconds per fit, once the GPU has finished them all."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for seed in range(seeds):
+        fit(seed)
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / seeds
+
+
+def _gpu_times(name: str) -> tuple[float, float, float]:
+    """Seconds per seed: 600 epochs of ours, 600 of plain PyG, and a whole GCSO run."""
+    data, (_, stage) = gcso.load_dataset(name, sparse=True).cuda(), Cell("gcso", name, 0).stages[0]
+
+    def ours(seed: int) -> None:
+        gcso.train_gcn(data, seed, epochs=600, patience=math.inf, device="cuda")
+
+    def plain(seed: int) -> None:
+        node_trainer(data, "plain")(600)
+
+    def whole(seed: int) -> None:
+        stage(device="cuda").set_params(seed=seed).fit(data)
+
+    ours(0)  # the first calls load their kernels
+    node_trainer(data, "plain")(20)
+    stage(device="cuda").set_params(episodes=2).fit(data)
+    return _on_gpu(ours, seeds=3), _on_gpu(plain, seeds=3), _on_gpu(whole, seeds=1)
+
+
 def gpu(datasets: list[str]) -> Rows:
-    def ten_seeds(fit: Callable[[int, int], Any]) -> float:
-        fit(0, 20)
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for seed in range(10):
-            fit(seed, 600)
-        torch.cuda.synchronize()
-        return time.perf_counter() - start
-
-    def ours(data: Any, seed: int, epochs: int) -> None:
-        gcso.train_gcn(data, seed, epochs=epochs, patience=math.inf, device="cuda")
-
-    def plain(data: Any, seed: int, epochs: int) -> None:
-        node_trainer(data, "plain")(epochs)
-
-    yield [torch.cuda.get_device_name(), "gcso, s", "Plain PyG, s", "Ratio"]
+    card = torch.cuda.get_device_name()
+    yield [card, "600 epochs, s", "Plain PyG, s", "Ratio", "GCSO, s", "GCSO ÷ PyG"]
     ratios = []
     for name in datasets:
-        data = gcso.load_dataset(name, sparse=True).cuda()
-        fast, slow = (ten_seeds(partial(fit, data)) for fit in (ours, plain))
-        ratios.append(slow / fast)
-        yield [BENCHMARKS[name].title, f"{fast:.2f}", f"{slow:.1f}", f"{ratios[-1]:.1f}×"]
-    yield ["Geometric mean", "", "", f"**{geometric_mean(ratios):.1f}×**"]
+        ours, plain, whole = _gpu_times(name)
+        ratios.append([plain / ours, whole / plain])
+        training = f"{ours:.2f}", f"{plain:.2f}", f"{plain / ours:.1f}×"
+        yield [BENCHMARKS[name].title, *training, f"{whole:.1f}", f"{whole / plain:.1f}"]
+    faster, fits = (geometric_mean(column) for column in zip(*ratios, strict=True))
+    yield ["Geometric mean", "", "", f"**{faster:.1f}×**", "", f"**{fits:.1f}**"]
