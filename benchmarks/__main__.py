@@ -14,6 +14,7 @@ from benchmarks import (
     growth,
     limits,
     links,
+    profiles,
     readers,
     review,
     scale,
@@ -42,6 +43,7 @@ TIMINGS: dict[str, Callable[..., speed.Rows]] = {
     "tricks": tricks.gains,
     "link-tricks": links.tricks,
     "readers": readers.planetoid,
+    "profiles": profiles.profiles,
     "gpu": speed.gpu,
 }
 # These hold no times, so a busy machine does them no harm.

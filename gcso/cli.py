@@ -103,10 +103,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _reproduce(options: dict) -> int:
     from gcso.reproduction.report.reproduce import reproduce
 
-    # Workers inherit these. Without them glibc hands large tensors back to the system after every
-    # epoch, and faulting them in again can take as long as the arithmetic.
-    for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):
-        os.environ.setdefault(name, str(2**30))
     for key in options.keys() & {"datasets", "methods"}:
         options[key] = ",".join(options[key]).split(",")
     if missing := reproduce(**options).missing:

@@ -31,6 +31,9 @@ from gcso.reproduction.experiments.records import Record
 
 DIED = "Its process died, perhaps for want of memory."
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+# Without these, glibc hands large tensors back to the system after every epoch, and faulting them in
+# again can take as long as the arithmetic.
+KEEP_MEMORY = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**30))
 POLL_SECONDS = 0.2
 # loky takes a worker that has grown by 0.3 GB for leaking, and replaces it, at the cost of seconds
 # of imports. One large graph does that, so workers may grow by this much.
@@ -118,7 +121,8 @@ def _processes(jobs: int) -> Iterator[Pool]:
     """Each process has an executor of its own, so its death costs only the cell that it ran."""
 
     def start() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, initializer=_set_up, initargs=[os.getpid()], env=ONE_THREAD)
+        settings = KEEP_MEMORY | os.environ | ONE_THREAD
+        return ProcessPoolExecutor(1, initializer=_set_up, initargs=[os.getpid()], env=settings)
 
     def outcomes(tasks: Iterable[Task]) -> Iterator[Outcome]:
         waiting, idle = iter(tasks), list(range(jobs))
