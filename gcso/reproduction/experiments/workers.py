@@ -31,8 +31,8 @@ from gcso.reproduction.experiments.records import Record
 
 DIED = "Its process died, perhaps for want of memory."
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-# Without these, glibc hands large tensors back to the system after every epoch, and faulting them in
-# again can take as long as the arithmetic.
+# Without these, glibc hands large tensors back to the system after every epoch, and faulting them
+# in again can take as long as the arithmetic.
 KEEP_MEMORY = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**30))
 POLL_SECONDS = 0.2
 # loky takes a worker that has grown by 0.3 GB for leaking, and replaces it, at the cost of seconds
