@@ -1,6 +1,7 @@
 """From paired differences to a verdict, by the 95% t interval over seeds."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
@@ -103,11 +104,14 @@ def judge(effect: Effect, above: bool, bound: float = 0.0) -> Finding:
 
 def _seeds_for(effect: Effect, limit: float) -> float:
     """The fewest seeds that bring the margin under `limit`, if the mean and the spread stay."""
-    seeds = np.arange(effect.seeds + 1, MOST_SEEDS + 1)
-    freedom = effect.freedom * (seeds - 1) / (effect.seeds - 1)
-    margins = stdtrit(freedom, QUANTILE) * effect.error * np.sqrt(effect.seeds / seeds)
-    enough = seeds[margins < limit]
-    return int(enough[0]) if len(enough) else math.inf
+
+    def suffice(seeds: int) -> bool:
+        freedom = effect.freedom * (seeds - 1) / (effect.seeds - 1)
+        return stdtrit(freedom, QUANTILE) * effect.error * math.sqrt(effect.seeds / seeds) < limit
+
+    counts = range(effect.seeds + 1, MOST_SEEDS + 1)
+    first = bisect_left(counts, True, key=suffice)  # more seeds only narrow the margin
+    return counts[first] if first < len(counts) else math.inf
 
 
 def weightiest(findings: Sequence[Finding]) -> Finding:

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from gcso.reproduction.experiments import grid, profiles, workers
 from gcso.reproduction.experiments.plugins import load_plugin
 from gcso.reproduction.report import pages
 from gcso.reproduction.report.study import Plan, Study, title
+
+MOST_KERNELS = 4  # that run notebooks at once; each holds torch, and on a GPU a context of its own
 
 
 def reproduce(
@@ -74,14 +78,18 @@ def reproduce(
     options: dict[str, Any] = {"profile": profile, "seeds": seeds, "not_run": plan.not_run}
     options |= {"datasets": list(wanted.datasets), "methods": wanted.methods}
     where: dict[str, Any] = {"jobs": jobs, "device": device, "scheduler": scheduler}
+    kernels = 1  # notebooks that still have cells to compute must take turns
     if not kernel:  # one pool and one time estimate; a named kernel does the work itself
         with suppress(grid.GridError):
             grid.complete(cells, folder, **where)
+            kernels = min(workers.count_jobs(jobs, "cpu", None), MOST_KERNELS)
     offered = {"records": str(folder), "plugin": plugin, **options, **where}
-    notebooks = {name: _run_notebook(name, offered, kernel, folder) for name in pages.PAGES}
+    run = partial(_run_notebook, offered=offered, kernel=kernel, folder=folder)
+    with ThreadPoolExecutor(kernels) as pool:  # Ctrl-C reaches only a notebook run outside it
+        notebooks = list(pool.map(run, pages.PAGES) if kernels > 1 else map(run, pages.PAGES))
     study = Study(None, folder, **options, compute=False)
     grid.write_results(cells, folder)
-    for name, notebook in notebooks.items():
+    for name, notebook in zip(pages.PAGES, notebooks, strict=True):
         pages.write_page(name, notebook, study, folder)
     print(f"The report is at {folder / 'index.html'}")
     return study
