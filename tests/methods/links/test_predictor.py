@@ -34,9 +34,12 @@ def forecast_over_real(scored, truth):
 
 def test_proposals_add_up_where_a_node_links_to_its_nearest():
     data = gcso.load_dataset("digits", normalise=False)
-    graph, _, truth = gcso.split_links(data, val=0, test=0.1, seed=100, negatives=0)
-    proposed = LinkPredictor(epochs=10, seed=100).fit_propose(graph)
-    assert forecast_over_real(proposed, truth) == pytest.approx(1, abs=0.06)
+    ratios = []
+    for seed in (100, 101, 102):  # one seed's ratio has a standard deviation of about 0.03
+        graph, _, truth = gcso.split_links(data, val=0, test=0.1, seed=seed, negatives=0)
+        proposed = LinkPredictor(epochs=10, seed=seed).fit_propose(graph)
+        ratios.append(forecast_over_real(proposed, truth))
+    assert sum(ratios) / len(ratios) == pytest.approx(1, abs=0.04)
 
 
 def test_proposals_and_given_friends_of_friends_add_up_in_a_sparse_graph():
