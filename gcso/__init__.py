@@ -6,6 +6,6 @@ listed once, in `__init__.pyi`, where editors and type checkers read them too.
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
