@@ -21,6 +21,7 @@ LINK_GRAPHS = ("cora", "citeseer", "pubmed")
 
 MAIN = (*r.PUBLISHED, *r.BASELINE, *r.CONTROLS)
 PLAIN = ("gcn", *r.BASELINE)
+CONTROLLED = (*PLAIN, "gcso", *r.CONTROLS)  # GCSO, and all that shows whether its learning helps
 STRESSED = (*r.BASELINE, *r.OPEN)  # run under every way of choosing labels
 
 Row = tuple[str, str]  # a setting and a method
@@ -102,14 +103,7 @@ def _each(methods: Iterable[str], **seeds: int) -> dict[tuple[str, str], int]:
 # By method and graph, under the paper's protocol. GCSO's effects are small beside the spread over
 # seeds, so its claims get as many as a few hours allow. These were fixed before the run.
 MORE_SEEDS = (
-    _each(
-        (*PLAIN, "gcso", *r.CONTROLS),
-        cora=100,
-        citeseer=100,
-        pubmed=100,
-        chameleon=100,
-        computers=60,
-    )
+    _each(CONTROLLED, cora=100, citeseer=100, pubmed=100, chameleon=100, computers=60)
     | _each(r.ABLATED, cora=100, pubmed=100)
     | _each(r.BEST_CASE, cora=20, citeseer=20)
 )

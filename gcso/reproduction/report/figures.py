@@ -17,6 +17,7 @@ from gcso.reproduction.report.claims import Comparison
 from gcso.reproduction.report.measures import NAMES, PERCENT
 from gcso.reproduction.report.paired import Verdict
 from gcso.reproduction.report.study import Source, Study, title
+from gcso.reproduction.report.tables import per_seed
 
 Figure = Picture | Note
 GREY = "#5c6570"
@@ -24,7 +25,10 @@ _NOTHING = Note("Not run: no records hold what this figure needs.")
 
 
 def _sources(study: Study, graphs: Sequence[str], rows: Sequence[Row]) -> dict[str, Source]:
-    return {graph: source for graph in graphs if (source := study.freshest(graph, rows))}
+    """For each graph that has any of the rows, the records to draw it from."""
+    freshest = {graph: source for graph in graphs if (source := study.freshest(graph, rows))}
+    shared = {graph: source.on_shared_seeds(rows, [graph]) for graph, source in freshest.items()}
+    return {graph: source for graph, source in shared.items() if source.all}
 
 
 def _rows(methods: Sequence[str], settings: Sequence[str] = ("paper",)) -> list[Row]:
@@ -86,22 +90,10 @@ def _draw_effects(ax: Axes, findings: verdicts.Findings) -> None:
     ax.set_ylim(len(rows) - 0.5, -0.5)
 
 
-def on_shared_seeds(
-    source: Source, rows: Sequence[Row], graph: str, metric: str
-) -> dict[Row, list[float]]:
-    """Each row's scores on the seeds that all rows have. A row with no score limits no other."""
-    scores = {row: source.values(row[0], graph, row[1], metric) for row in rows}
-    scored = [by_seed for by_seed in scores.values() if by_seed]
-    return {
-        row: [value for seed, value in by_seed.items() if all(seed in other for other in scored)]
-        for row, by_seed in scores.items()
-    }
-
-
 def bars(
     study: Study, metric: str, methods: Sequence[str], settings: Sequence[str] = ("paper",)
 ) -> Figure:
-    """A score by graph, with its s.d. over the shared seeds and its noise floor; or "seconds"."""
+    """A score by graph, with its s.d. over seeds and its noise floor; or "seconds"."""
     rows = _rows(methods, settings)
     if not (sources := _sources(study, study.graphs(GRAPHS), rows)):
         return _NOTHING
@@ -110,7 +102,7 @@ def bars(
     picture = Picture(f"Bar chart of {label} on each graph, for: {'; '.join(names)}.")
 
     def means_and_spreads(row: Row, score: str) -> tuple[list[float], list[float]]:
-        found = [on_shared_seeds(s, rows, graph, score)[row] for graph, s in sources.items()]
+        found = [per_seed(source, row, [graph], score) for graph, source in sources.items()]
         means = [scale * float(np.mean(values or np.nan)) for values in found]
         return means, [scale * float(np.std(v, ddof=1)) if len(v) > 1 else 0 for v in found]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gcso.display.markup import Note, Prose
-from gcso.reproduction.experiments.profiles import MAIN
+from gcso.reproduction.experiments.profiles import GRAPHS, MAIN, Block
 from gcso.reproduction.experiments.registry import METHODS
 from gcso.reproduction.report import claims, verdicts
 from gcso.reproduction.report.claims import Claim, Comparison
@@ -128,11 +128,13 @@ def _size(c: Comparison, finding: Finding) -> str:
 
 def _gaps(source: Source, setting: str) -> dict[tuple[str, str, str], float]:
     """(graph, method, metric) → how far our mean is from the one in GCSO's Tables 3 and 4."""
+    rows = Block(setting, MAIN).rows
+    shown = {graph: source.on_shared_seeds(rows, [graph]) for graph in GRAPHS}
     return {
         (graph, method, metric): abs(float(np.mean(ours)) - value.mean)
         for (table, graph, method, metric), value in published().items()
         if table in ("gcso-3", "gcso-4")
-        and (ours := per_seed(source, (setting, method), [graph], metric))
+        and (ours := per_seed(shown[graph], (setting, method), [graph], metric))
     }
 
 

@@ -43,6 +43,18 @@ class Source:
         """By rising seed."""
         return self._cells.get((setting, dataset, method), [])
 
+    def on_shared_seeds(self, rows: Iterable[profiles.Row], graphs: Sequence[str]) -> "Source":
+        """These graphs' records, for only the seeds that every row has on all of them.
+
+        A seed also draws the split, so means over different seeds cannot be compared. A row that
+        was not run limits no other.
+        """
+        cells = [self.records(setting, g, method) for setting, method in rows for g in graphs]
+        seeds = [{record["seed"] for record in cell} for cell in cells if cell]
+        shared = set.intersection(*seeds) if seeds else set()
+        kept = (r for r in self.all if r["dataset"] in graphs and r["seed"] in shared)
+        return Source(self.label, kept, self.earlier)
+
     def values(self, setting: str, dataset: str, method: str, metric: str) -> dict[int, float]:
         """By seed, leaving out the seeds for which the score is undefined."""
         if metric == "nll_ratio":

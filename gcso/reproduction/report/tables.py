@@ -54,6 +54,7 @@ def _gcso_specs() -> dict[str, Spec]:
     main = _paper(*p.MAIN, *_added("node"))
     by_method = zip(*(block.rows for block in p.WITH_AND_WITHOUT), strict=True)
     presence = [row for rows in by_method for row in rows]
+    controlled = _paper(*p.CONTROLLED)
     weighted = _paper("gerdq", "dcgc", "gcso", "gcso-untrained", "shuffled")
     study = [row for row in p.CASE_STUDY.rows if row[1] != "gcn"]
     # fmt: off
@@ -66,6 +67,8 @@ def _gcso_specs() -> dict[str, Spec]:
                         main, NODE, p.TABLE_3, ["gcso-3"]),
         "table-4": Spec("The larger graphs (the paper's Table 4)",
                         main, NODE, p.TABLE_4, ["gcso-4"]),
+        "controls": Spec("GCSO, its controls and the GCN, which have the most seeds",
+                         controlled, NODE, GRAPHS, ["gcso-3", "gcso-4"]),
         "weights": Spec("The learned edge weights",
                         weighted, ("weight_mean", "weight_sd", "weight_auroc")),
         "release-classes": Spec("With the ID classes of the authors' code",
@@ -152,7 +155,7 @@ def table(study: Study, name: str) -> Table:
 
 
 def _caption(spec: Spec, groups: Sequence[Group]) -> str:
-    said = [f"{spec.caption}.", "Mean ± s.d. over seeds."]
+    said = [f"{spec.caption}.", "Mean ± s.d. over the seeds that the rows share."]
     plain = [NAMES[metric] for metric in spec.metrics if metric in PLAIN]
     if len(plain) < len(spec.metrics):
         said.append(f"In percent, except {', '.join(plain)}." if plain else "In percent.")
@@ -179,7 +182,8 @@ def _lines(
     study: Study, spec: Spec, graphs: Sequence[str], sources: Sequence[Source]
 ) -> list[list[str]]:
     lines = []
-    for row, source in itertools.product(spec.rows, sources):
+    comparable = [source.on_shared_seeds(spec.rows, graphs) for source in sources]
+    for row, source in itertools.product(spec.rows, comparable):
         columns = {metric: per_seed(source, row, graphs, metric) for metric in spec.metrics}
         if not (seeds := max(map(len, columns.values()))):
             continue

@@ -3,7 +3,7 @@ import io
 import pandas as pd
 import pytest
 
-from gcso.reproduction.report import claims, figures, findings, tables, verdicts
+from gcso.reproduction.report import claims, findings, tables, verdicts
 from gcso.reproduction.report.study import Source, Study
 
 
@@ -57,11 +57,16 @@ def test_an_undecided_graph_says_how_many_seeds_it_would_take(study):
     assert (row["Cora"], row["Cora, seeds needed"]) == ("undecided", 28)
 
 
-def test_bars_stand_on_the_seeds_that_their_methods_share():
-    run = source(gcso=[(0.1, 0.8), (0.2, 0.8), (0.9, 0.8)], gats=[(0.3, 0.8), (0.4, 0.8)])
-    rows = [("paper", method) for method in ("gcso", "gats", "dcgc")]
-    found = figures.on_shared_seeds(run, rows, "cora", "ece")
-    assert [found[row] for row in rows] == [[0.1, 0.2], [0.3, 0.4], []]
+def test_a_table_compares_its_rows_on_the_seeds_that_they_share(study):
+    three = [(0.1, 0.8), (0.2, 0.8), (0.9, 0.8)]
+    study.sources = [source(gcn=three, gcso=three, gats=[(0.3, 0.8), (0.4, 0.8)])]
+
+    def shown(name):
+        read = pd.read_csv(io.StringIO(tables.table(study, name).csv()))
+        return {row.Method: (row.ECE, row.Seeds) for row in read.dropna(subset="ECE").itertuples()}
+
+    assert shown("table-3") == {"GCN": (0.15, 2), "GATS": (0.35, 2), "GCSO": (0.15, 2)}
+    assert shown("controls") == {"GCN": (0.4, 3), "GCSO": (0.4, 3)}
 
 
 def test_agreement_counts_the_gaps(study):
