@@ -21,7 +21,7 @@ def committed():
 
 
 def test_the_paper_profile_is_committed_and_in_results_csv(committed):
-    assert {cell.name for cell in profiles.profile("paper", seeds=10).cells()} <= set(committed)
+    assert {cell.name for cell in profiles.profile("paper").cells()} <= set(committed)
     table = records.results_table(committed.values()).to_csv(index=False, lineterminator="\n")
     assert (COMMITTED / "results.csv").read_text("utf-8") == table
 

@@ -179,7 +179,6 @@ class Study:
                 "present code gives other numbers. This command names them and reruns them: "
                 f"`{versions.rerun_command(earlier)}`"
             )
-        said += self._short_of_seeds(shown)
         lacking = [
             graph
             for graph in profiles.REPORTED_GRAPHS
@@ -191,19 +190,6 @@ class Study:
                 f"`gcso reproduce --profile paper --datasets {' '.join(lacking)}`"
             )
         return Prose(*said)
-
-    def _short_of_seeds(self, shown: set[str]) -> list[str]:
-        """A sentence, if the committed run has fewer seeds than were planned for these methods."""
-        short = {
-            graph: None
-            for (method, graph), seeds in profiles.MORE_SEEDS.items()
-            if method in shown and len(self.committed.records("paper", graph, method)) < seeds
-        }
-        sentence = (
-            "**It does not yet have all the seeds that are planned** for GCSO on {}, so verdicts "
-            "there may change. `gcso reproduce --profile paper` runs them all."
-        )
-        return [sentence.format(listing(map(title, short)))] if short else []
 
     def _about_this_run(self, plan: Plan) -> list[str]:
         budget = " and ".join(f"{n} {what}" for what, n in plan.profile.budget.items())
